@@ -1,0 +1,43 @@
+"""Small helpers for running MMCV's `ConvModule` in pieces."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+from mmcv.cnn import ConvModule
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+from torch.utils.checkpoint import checkpoint
+
+
+def finish(block: ConvModule, x: Tensor) -> Tensor:
+    """The norm and activation of a block whose convolution was computed in a faster way."""
+    if block.with_norm:
+        x = block.norm(x)
+    return block.activate(x) if block.with_activation else x
+
+
+def recompute(owner: nn.Module, function: Callable[..., Any], *inputs: Any) -> Any:
+    """`function(*inputs)`, with its activations rebuilt for the backward pass rather than kept."""
+    return checkpoint(
+        function,
+        *inputs,
+        use_reentrant=False,
+        context_fn=lambda: (nullcontext(), _statistics_held(owner)),
+    )
+
+
+@contextmanager
+def _statistics_held(owner: nn.Module) -> Iterator[None]:
+    """Stops a second pass over a batch from counting twice in BN's running statistics."""
+    norms = [m for m in owner.modules() if isinstance(m, _BatchNorm)]
+    kept = [dict(norm.named_buffers()) for norm in norms]
+    for norm, buffers in zip(norms, kept):
+        for name, buffer in buffers.items():
+            setattr(norm, name, buffer.clone())
+    try:
+        yield
+    finally:
+        for norm, buffers in zip(norms, kept):
+            for name, buffer in buffers.items():
+                setattr(norm, name, buffer)

@@ -1,0 +1,44 @@
+"""The residual wrapper around both of CFNet's transforms (arXiv 1907.12411, Figure 2)."""
+
+from typing import Any
+
+from mmcv.cnn import ConvModule
+from mmseg.registry import MODELS
+from torch import Tensor, nn
+
+
+class ConsensusUnit(nn.Module):
+    """Reduce, transform, expand, add. A new unit is the identity.
+
+    Args:
+        in_channels: The input's width, C.
+        reduction: The transform works on C / `reduction` channels.
+        norm_cfg: The norm layers; BN by default.
+    """
+
+    def __init__(
+        self, in_channels: int, *, reduction: int = 4, norm_cfg: dict | None = None
+    ) -> None:
+        super().__init__()
+        self.norm_cfg = norm_cfg or dict(type='BN')
+        self.width = max(in_channels // reduction, 1)
+        self.reduce = ConvModule(in_channels, self.width, 1, norm_cfg=self.norm_cfg)
+        self.expand = ConvModule(self.width, in_channels, 1, norm_cfg=self.norm_cfg, act_cfg=None)
+
+    def init_weights(self) -> None:
+        """Runs after a host backbone's own initialisation, and undoes what that did to the unit."""
+        for module in self.modules():
+            if isinstance(module, ConvModule):
+                module.init_weights()
+        nn.init.zeros_(self.expand.norm.weight)
+
+    def transform(self, features: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.expand(self.transform(self.reduce(x)))
+
+
+def build_unit(cfg: dict[str, Any], in_channels: int, norm_cfg: dict | None) -> nn.Module:
+    """Builds `ICT`, `CCT` or another plugin, such as `NonLocal2d`, with its host's norm."""
+    return MODELS.build({'norm_cfg': norm_cfg, **cfg, 'in_channels': in_channels})

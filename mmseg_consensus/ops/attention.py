@@ -1,0 +1,70 @@
+"""NANet's pooling and attention (Eq. 2 to 10).
+
+Shapes: B batch, C channels, N classes, L = H * W pixels, S pooled samples.
+"""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def widen(x: Tensor) -> Tensor:
+    """`x` in float32 at least."""
+    return x.to(torch.promote_types(x.dtype, torch.float32))
+
+
+def per_picture_conv(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """A 1x1 convolution whose weight (B, D, C) differs by picture: (B, C, H, W) to (B, D, H, W)."""
+    batch, _, height, width = x.shape
+    if x.device.type == 'cpu' and not torch.jit.is_tracing() and batch == 1:
+        # oneDNN's convolution runs at up to twice the rate of the BLAS product.
+        return F.conv2d(x, weight[0, :, :, None, None], bias)
+    out = x.flatten(2).transpose(1, 2) @ weight.transpose(1, 2)  # (B, L, D)
+    if bias is not None:
+        out += bias
+    return out.view(batch, height, width, -1).permute(0, 3, 1, 2)
+
+
+def _bins(length: int, sizes: Sequence[int], like: Tensor) -> Tensor:
+    """Adaptive average pooling to each size along one axis, as a (sum of sizes, length) matrix."""
+    cell, size = torch.tensor([(i, s) for s in sizes for i in range(s)], device=like.device).T
+    first, end = cell * length // size, ((cell + 1) * length + size - 1) // size
+    index = torch.arange(length, device=like.device)
+    inside = ((index >= first[:, None]) & (index < end[:, None])).to(like.dtype)
+    return inside / inside.sum(1, keepdim=True)
+
+
+def pyramid_pool(x: Tensor, sizes: Sequence[int]) -> Tensor:
+    """Eq. 2: (B, C, H, W) to (B, S, C), in one pass over `x`. With no sizes, every pixel."""
+    if not sizes:
+        return x.flatten(2).transpose(1, 2)
+    batch, channels, height, width = x.shape
+    rows = _bins(height, sizes, x).expand(batch, -1, -1) @ x.permute(0, 2, 3, 1).flatten(2)
+    rows = rows.view(batch, -1, width, channels)  # (B, sum of sizes, W, C)
+    levels = zip(_bins(width, sizes, x).split(list(sizes)), rows.split(list(sizes), dim=1))
+    return torch.cat([(bins @ level).flatten(1, 2) for bins, level in levels], dim=1)
+
+
+def class_context(pixels: Tensor, regions: Tensor, sizes: Sequence[int]) -> Tensor:
+    """Eq. 2 and 3: f_cnt, (B, C, N), from f_pix (B, C, H, W) and f_cate (B, N, H, W)."""
+    weights = widen(pyramid_pool(regions, sizes)).softmax(dim=1)  # (B, S, N)
+    return pyramid_pool(pixels, sizes).transpose(1, 2) @ weights
+
+
+def spatial_weights(scores: Tensor, axis: str) -> Tensor:
+    """Eq. 6 on (B, N, H, W) scores. `axis` is one of `NAHead`'s `softmax_axis` values."""
+    scores = widen(scores)
+    if axis == 'classes':
+        return scores.permute(0, 2, 3, 1).softmax(dim=3).permute(0, 3, 1, 2)
+    # Written out because softmax over a channels-last map's pixels would transpose it.
+    weights = (scores - scores.detach().amax((2, 3), keepdim=True)).exp_()
+    if axis == 'pixels-unscaled':
+        return weights / weights.sum((2, 3), keepdim=True)
+    return weights / (weights.mean((2, 3), keepdim=True) * scores.shape[1])
+
+
+def channel_relations(f3: Tensor, f4: Tensor) -> Tensor:
+    """Eq. 8 and 9: (B, C, C) with rows that sum to one, from two (B, C, N)."""
+    return (widen(f3 @ f4.transpose(1, 2)) * int(f3.shape[2]) ** -0.5).softmax(dim=2)
