@@ -8,15 +8,16 @@ from typing import BinaryIO
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[BinaryIO]:
-    """A binary file that takes `path`'s place once it is complete and on disk."""
+def atomic(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
+    """A binary file that takes `path`'s place once it is complete and, if `durable`, on disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f'.{path.name}.{os.getpid()}.partial')
     try:
         with partial.open('wb') as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

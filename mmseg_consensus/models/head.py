@@ -108,7 +108,9 @@ class ConsensusHead(BaseDecodeHead):
         class_weight = criterion.class_weight
         if class_weight is not None:
             if len(class_weight) != self.num_classes:
-                raise ValueError(f'{len(class_weight)} class weights for {self.num_classes} classes')
+                raise ValueError(
+                    f'{len(class_weight)} class weights for {self.num_classes} classes'
+                )
             dtype = torch.promote_types(seg_logits.dtype, torch.float32)
             class_weight = seg_logits.new_tensor(class_weight, dtype=dtype)
         total, weight, correct, count = upsampled_cross_entropy(

@@ -41,7 +41,9 @@ class PyConv(nn.ModuleList):
 
     def __init__(self, channels: int, block: Callable[..., nn.Module]) -> None:
         shapes = ((3, 1), (5, 4), (7, 8), (9, 16))
-        super().__init__(block(channels, channels // 4, kernel, groups) for kernel, groups in shapes)
+        super().__init__(
+            block(channels, channels // 4, kernel, groups) for kernel, groups in shapes
+        )
         self.channels = channels
 
     def forward(self, x: Tensor) -> Tensor:
@@ -180,5 +182,7 @@ class NAHead(ConsensusHead):
         logits, regions = self.training_outputs(inputs)
         losses = self.loss_by_feat(logits, batch_data_samples)
         for name, value in self.loss_by_feat(regions, batch_data_samples).items():
-            losses[f'cate.{name}'] = value if name == 'acc_seg' else self.category_loss_weight * value
+            losses[f'cate.{name}'] = (
+                value if name == 'acc_seg' else self.category_loss_weight * value
+            )
         return losses

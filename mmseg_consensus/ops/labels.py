@@ -46,7 +46,11 @@ def label_map(views: Sequence[View], *, classes: int, threshold: float | None = 
             if threshold is not None:
                 tile = sum(x.sigmoid_()[:, 0] for x in scores) / len(views) > threshold
             else:
-                x = next(scores) if len(views) == 1 else torch.as_tensor(sum(map(_softmax_, scores)))
+                x = (
+                    next(scores)
+                    if len(views) == 1
+                    else torch.as_tensor(sum(map(_softmax_, scores)))
+                )
                 # The first maximum, as argmax gives it, but by reductions that vectorise.
                 tile = classes - x.eq_(x.amax(1, keepdim=True)).mul_(rank).amax(1)
             labels[rows.target, columns.target] = tile
@@ -60,7 +64,9 @@ def _softmax_(x: Tensor) -> Tensor:
     return x.div_(x.sum(1, keepdim=True))
 
 
-def confusion_matrix(predicted: Tensor, truth: Tensor, *, classes: int, ignore_index: int) -> Tensor:
+def confusion_matrix(
+    predicted: Tensor, truth: Tensor, *, classes: int, ignore_index: int
+) -> Tensor:
     """Exact pixel counts as (true class, predicted class), in int64.
 
     Raises:

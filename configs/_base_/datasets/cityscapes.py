@@ -1,0 +1,2 @@
+_base_ = ['../mmseg.py', 'mmseg::_base_/datasets/cityscapes.py']
+train_dataloader = dict(batch_size=None)  # a share of total_batch_size, unless you set it

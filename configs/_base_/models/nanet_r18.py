@@ -1,0 +1,2 @@
+_base_ = './r18.py'
+model = dict(decode_head=dict(type='NAHead', category_channels=64))

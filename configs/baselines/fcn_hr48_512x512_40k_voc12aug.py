@@ -1,0 +1,13 @@
+_base_ = '../nanet/nanet_hr48_512x512_40k_voc12aug.py'
+model = dict(
+    decode_head=dict(
+        type='FCNHead',
+        in_index=(0, 1, 2, 3),
+        input_transform='resize_concat',
+        channels=720,
+        kernel_size=1,
+        num_convs=1,
+        concat_input=False,
+        dropout_ratio=0,
+    )
+)

@@ -1,0 +1,2 @@
+_base_ = './nanet_hr48_512x512_160k_ade20k.py'
+model = dict(decode_head=dict(lite=True))

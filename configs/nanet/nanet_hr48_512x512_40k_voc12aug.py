@@ -1,0 +1,9 @@
+_base_ = [
+    '../_base_/models/nanet_hr48.py',
+    '../_base_/datasets/voc12aug.py',
+    '../_base_/runtime.py',
+]
+model = dict(data_preprocessor=dict(size=(512, 512)), decode_head=dict(num_classes=21))
+total_batch_size = 16
+optim_wrapper = dict(optimizer=dict(weight_decay=0.0001))
+train_cfg = dict(max_iters=40000, val_interval=4000)

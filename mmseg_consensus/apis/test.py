@@ -1,0 +1,66 @@
+"""Scoring a checkpoint on a dataset."""
+
+from pathlib import Path
+from typing import Any
+
+from ..datasets.configs import leaves
+from ..engine import ConsensusRunner
+from ..engine.checkpoint_file import read_checkpoint
+from ..engine.sources import locate
+from ..engine.stored_config import stored_config
+from ..errors import UserError
+from .config import choose_work_dir, customise, read_config
+
+
+def test(
+    config: str | Path,
+    checkpoint: str | Path | None = None,
+    *,
+    data: str | Path | None = None,
+    split: str = 'test',
+    work_dir: str | Path | None = None,
+    out: str | Path | None = None,
+    tta: bool = False,
+    amp: bool = False,
+    compile: bool = False,
+    show: bool = False,
+    show_dir: str | Path | None = None,
+    wait_time: float = 2,
+    launcher: str = 'none',
+    cfg_options: dict[str, Any] | None = None,
+) -> dict[str, float]:
+    """Returns the scores in percent, and writes `metrics.json` into the work dir.
+
+    Args:
+        config: A config or, with no `checkpoint`, a model that carries its own settings.
+        checkpoint: A file, a work dir, a URL or a model zoo name.
+    """
+    if checkpoint is None:
+        if str(config).endswith('.py'):
+            raise UserError(f'{config} is a config: give a checkpoint after it.')
+        checkpoint = locate(config)
+        cfg = stored_config(read_checkpoint(checkpoint), checkpoint)
+    else:
+        cfg = read_config(config)
+    cfg = customise(cfg, data=data, options=cfg_options)
+    choose_work_dir(cfg, work_dir, config)
+    cfg.update(launcher=launcher, load_from=str(checkpoint))
+    if not cfg.get(f'{split}_dataloader'):
+        raise UserError(f'{config} has no {split} split.')
+    if split == 'val':
+        cfg.update(test_dataloader=cfg.val_dataloader, test_evaluator=cfg.val_evaluator)
+    if tta:
+        if 'tta_pipeline' not in cfg:
+            raise UserError(f'{config} has no tta_pipeline.')
+        for leaf in leaves(cfg.test_dataloader.dataset):
+            leaf.pipeline = cfg.tta_pipeline
+        cfg.model = dict(cfg.tta_model, module=cfg.model)
+    cfg.test_cfg.update({key: True for key, on in dict(fp16=amp, compile=compile).items() if on})
+    if out is not None:
+        evaluator = cfg.test_evaluator
+        for metric in evaluator if isinstance(evaluator, list) else [evaluator]:
+            metric.update(output_dir=str(out), keep_results=True)
+    if show or show_dir:
+        cfg.default_hooks.visualization.update(draw=True, show=show, wait_time=wait_time)
+        cfg.visualizer.save_dir = show_dir and str(show_dir)
+    return ConsensusRunner.from_cfg(cfg).test()

@@ -1,0 +1,8 @@
+"""Datasets, mask reading and data checks. Importing this registers them with MMSeg."""
+
+from .camvid import CamVidDataset
+from .folder import FolderDataset
+from .masks import LoadMask
+from .transforms import RandomRescale
+
+__all__ = ['CamVidDataset', 'FolderDataset', 'LoadMask', 'RandomRescale']

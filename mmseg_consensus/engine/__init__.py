@@ -1,0 +1,18 @@
+"""The runner, its loops, checkpoints and metric. Importing this registers them with MMSeg."""
+
+from .amp import BFloat16OptimWrapper
+from .checkpoint_hook import AtomicCheckpointHook
+from .eval_loops import ConsensusTestLoop, ConsensusValLoop
+from .metric import ExactIoUMetric
+from .runner import ConsensusRunner
+from .train_loop import ConsensusTrainLoop
+
+__all__ = [
+    'AtomicCheckpointHook',
+    'BFloat16OptimWrapper',
+    'ConsensusRunner',
+    'ConsensusTestLoop',
+    'ConsensusTrainLoop',
+    'ConsensusValLoop',
+    'ExactIoUMetric',
+]

@@ -1,0 +1,221 @@
+"""Validation and testing with checked data, checked weights, exact counts and no spare logits.
+
+The guards are here, and not in the runner, because stock `tools/test.py` ignores `runner_type`.
+"""
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine import dist
+from mmengine.hooks import EMAHook
+from mmengine.model import is_model_wrapper
+from mmengine.runner import BaseLoop, Runner, TestLoop, ValLoop
+from mmengine.structures import PixelData
+from mmseg.evaluation import CityscapesMetric, IoUMetric
+from mmseg.models import SegTTAModel
+from mmseg.models.decode_heads.decode_head import BaseDecodeHead
+from mmseg.registry import LOOPS
+
+from ..datasets.checks import check_splits
+from ..datasets.configs import drop_masks, leaves, split_datasets
+from ..errors import UserError
+from ..files import write_text
+from ..models.labeller import Labeller, half_precision
+from .checkpoint_file import read_checkpoint
+from .console import Progress, say
+from .loading import batches
+from .metric import ExactIoUMetric, class_table
+from .sources import locate
+from .weights import load_weights, unwrap
+
+
+def check_class_count(model: torch.nn.Module, dataset: Any) -> None:
+    classes = len(dataset.metainfo['classes'])
+    for name, head in unwrap(model).named_modules():
+        if isinstance(head, BaseDecodeHead) and head.num_classes != classes:
+            raise UserError(
+                f'model.{name}.num_classes is {head.num_classes}, but the dataset has {classes} classes.'
+            )
+
+
+def metrics_json(report: dict) -> str:
+    return json.dumps({**report['scores'], **report['per_class']}, indent=2) + '\n'
+
+
+class _Evaluation:
+    """What both loops share.
+
+    Args:
+        fp16: Run in mixed precision: bfloat16 where the device has it.
+        compile: Compile the backbone and head.
+        logits: Always build full-size `seg_logits`, for a hook that reads them. Metrics other than
+            `IoUMetric` and `CityscapesMetric` get them without asking.
+    """
+
+    split: str
+    runner: Runner
+    dataloader: Any
+    evaluator: Any
+
+    def __init__(
+        self,
+        runner: Runner,
+        dataloader: dict,
+        evaluator: dict | list[dict],
+        fp16: bool = False,
+        compile: bool = False,
+        logits: bool = False,
+    ) -> None:
+        metrics = [
+            {**cfg, 'type': 'ExactIoUMetric'} if cfg['type'] == 'IoUMetric' else cfg
+            for cfg in (evaluator if isinstance(evaluator, list) else [evaluator])
+        ]
+        dataset = dataloader['dataset']
+        if isinstance(dataset, dict):
+            if all(cfg.get('format_only') for cfg in metrics):
+                drop_masks(dataset)
+            datasets = {**split_datasets(runner.cfg), self.split: dataset}
+            dataset = check_splits(datasets, [self.split])[self.split].dataset
+        check_class_count(runner.model, dataset)
+        dataloader = dict(dataloader, dataset=dataset, persistent_workers=False)
+        super().__init__(runner, dataloader, metrics)  # type: ignore[call-arg]
+        self.amp, self.compile = fp16, compile
+        known = (ExactIoUMetric, CityscapesMetric, IoUMetric)
+        self.logits = logits or any(type(metric) not in known for metric in self.evaluator.metrics)
+        self.exact = [m for m in self.evaluator.metrics if isinstance(m, ExactIoUMetric)]
+        folders = [leaf.data_prefix.get('img_path', '') for leaf in leaves(dataset)]
+        for metric in self.exact:
+            metric.picture_root = os.path.commonpath(folders)
+
+    @property
+    def report(self) -> dict | None:
+        """The last run's details, on the main process."""
+        return self.exact[0].report if self.exact else None
+
+    def stop_requested(self) -> bool:
+        return False
+
+    def _stepper(self) -> Callable[[dict], list]:
+        """A function from a batch to its data samples, with `pred_sem_seg` set."""
+        wrapped = self.runner.model
+        model = wrapped.module if is_model_wrapper(wrapped) else wrapped
+        multi_view = type(model) is SegTTAModel
+        segmentor = model.module if multi_view else model
+        if self.logits or not Labeller.supports(segmentor):
+            device = next(model.parameters()).device
+            autocast = torch.autocast(device.type, half_precision(device), enabled=self.amp)
+            return autocast(getattr(model, f'{self.split}_step'))
+        labeller = Labeller(segmentor, amp=self.amp, compile=self.compile)
+
+        def step(batch: dict) -> list:
+            inputs, samples = batch['inputs'], batch['data_samples']
+            if not multi_view:
+                inputs, samples = [inputs], [samples]
+            for pictures, views in zip(zip(*inputs), zip(*samples)):
+                try:
+                    labels = labeller(pictures, [view.metainfo for view in views])
+                except (FloatingPointError, ValueError) as error:
+                    raise UserError(f'{views[0].get("img_path")}: {error}.') from None
+                views[0].pred_sem_seg = PixelData(data=labels[None].long())
+            return list(samples[0])
+
+        return step
+
+    @torch.no_grad()
+    def evaluate(self) -> dict[str, float] | None:
+        """The scores, or `None` if a stop signal cut the pass short."""
+        runner, split = self.runner, self.split
+        runner.call_hook(f'before_{split}')
+        runner.call_hook(f'before_{split}_epoch')
+        runner.model.eval()
+        if runner.distributed:  # without SyncBN, each process has its own statistics
+            for buffer in runner.model.buffers():
+                dist.broadcast(buffer)
+        step = self._stepper()
+        progress = Progress('Scoring', len(self.dataloader))
+        with batches(self.dataloader) as data:
+            for i, batch in enumerate(data):
+                if self.stop_requested():
+                    break
+                runner.call_hook(f'before_{split}_iter', batch_idx=i, data_batch=batch)
+                outputs = step(batch)
+                self.evaluator.process(data_samples=outputs, data_batch=batch)
+                runner.call_hook(
+                    f'after_{split}_iter', batch_idx=i, data_batch=batch, outputs=outputs
+                )
+                if progress.due():
+                    progress.report(i + 1)
+        if any(dist.all_gather_object(self.stop_requested())):
+            return None
+        return self.evaluator.evaluate(len(self.dataloader.dataset))
+
+    def finish(self, metrics: dict[str, float], label: str) -> dict[str, float]:
+        if metrics:
+            say(f'{label}: ' + ', '.join(f'{key} {value:.2f}' for key, value in metrics.items()))
+        self.runner.call_hook(f'after_{self.split}_epoch', metrics=metrics)
+        self.runner.call_hook(f'after_{self.split}')
+        return metrics
+
+
+@LOOPS.register_module()
+class ConsensusValLoop(_Evaluation, ValLoop):
+    """Validation during training. It needs `ConsensusRunner`."""
+
+    split = 'val'
+
+    def stop_requested(self) -> bool:
+        return bool(getattr(self.runner._train_loop, 'stop_signal', 0))
+
+    def run(self) -> dict[str, float]:
+        runner, metrics = self.runner, self.evaluate()
+        if metrics is None:
+            for hook in runner.hooks:
+                if isinstance(hook, EMAHook):  # swaps the training weights back in
+                    hook.after_val_epoch(runner)
+            return runner.train_loop.save_and_exit()
+        step = runner.iter if isinstance(runner._train_loop, BaseLoop) else 0
+        if 'mIoU' in metrics:
+            runner.history['mIoU'][step] = metrics['mIoU']
+        return self.finish(metrics, f'Validation at step {step}')
+
+
+@LOOPS.register_module()
+class ConsensusTestLoop(_Evaluation, TestLoop):
+    """Loads the checkpoint strictly, tests it, and writes `metrics.json` into the work dir."""
+
+    split = 'test'
+
+    def __init__(self, runner: Runner, *args: Any, **kwargs: Any) -> None:
+        # Taken from the runner before it can load the file in its own, lenient way.
+        self.source = None if runner._has_loaded else runner._load_from
+        runner._load_from, runner._resume = None, False
+        super().__init__(runner, *args, **kwargs)
+
+    def _load(self) -> None:
+        path = locate(self.source)
+        checkpoint = read_checkpoint(path)
+        load_weights(unwrap(self.runner.model), checkpoint, path, purpose='test')
+        self.runner.call_hook('after_load_checkpoint', checkpoint=checkpoint)
+        trained = checkpoint['meta'].get('dataset_meta', {}).get('classes') or ()
+        tested = self.dataloader.dataset.metainfo['classes']
+        for label, (old, new) in enumerate(zip(trained, tested)):
+            if old != new and old in tested:
+                raise UserError(
+                    f'{path} knows class {label} as {old!r}, and the dataset as {new!r}.'
+                )
+
+    def run(self) -> dict[str, float]:
+        if self.source is not None:
+            self._load()
+        metrics = self.evaluate() or {}
+        if self.report is not None:
+            say(class_table(self.report))
+            write_text(Path(self.runner.work_dir, 'metrics.json'), metrics_json(self.report))
+        for metric in self.evaluator.metrics:
+            if getattr(metric, 'output_dir', None):
+                say(f'Label maps are in {metric.output_dir}')
+        return self.finish(metrics, 'Test')

@@ -1,0 +1,231 @@
+"""MMEngine's runner, with guards around starting, saving and resuming."""
+
+import copy
+import os
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine import Config, dist
+from mmengine.device import get_device
+from mmengine.logging import MMLogger
+from mmengine.model import MMDistributedDataParallel, revert_sync_batchnorm
+from mmengine.runner import Runner
+from mmseg.registry import RUNNERS
+from torch import nn
+
+from ..datasets.checks import check_splits
+from ..datasets.configs import split_datasets
+from ..errors import UserError
+from ..files import write_text
+from ..models.optimise import compile_core, use_channels_last
+from .amp import with_amp
+from .checkpoint_file import read_checkpoint, write_checkpoint
+from .checkpoint_hook import AtomicCheckpointHook
+from .console import calm, say
+from .eval_loops import check_class_count
+from .pretrained import checked_pretraining
+from .sources import locate
+from .train_loop import batch_size_per_process
+from .weights import load_weights, unwrap
+
+_GUARDED = {
+    'IterBasedTrainLoop': 'ConsensusTrainLoop',
+    'ValLoop': 'ConsensusValLoop',
+    'TestLoop': 'ConsensusTestLoop',
+    'CheckpointHook': 'AtomicCheckpointHook',
+}
+
+
+def _guarded(cfg: Any, default: str) -> Any:
+    """A stock loop's or hook's config, with ours in its place."""
+    if not isinstance(cfg, dict) or cfg.get('by_epoch') and 'type' not in cfg:
+        return cfg
+    kind = cfg.get('type', default)
+    options = {key: value for key, value in cfg.items() if key != 'by_epoch' or 'Hook' in default}
+    return {**options, 'type': _GUARDED.get(kind, kind)}
+
+
+@RUNNERS.register_module()
+class ConsensusRunner(Runner):
+    """Runs any MMSeg config, with our loops and checkpoint hook in place of the stock ones.
+
+    It reads two more top-level settings: `total_batch_size` and `amp`.
+    """
+
+    @classmethod
+    def from_cfg(cls, cfg: Config) -> 'ConsensusRunner':
+        cfg = copy.deepcopy(cfg)
+        # MMEngine prints the config five times as it starts, and formatting it is slow.
+        object.__setattr__(cfg, '_format_python_code', False)
+        return super().from_cfg(cfg)
+
+    def __init__(self, **kwargs: Any) -> None:
+        loops = dict(train_cfg='IterBasedTrainLoop', val_cfg='ValLoop', test_cfg='TestLoop')
+        kwargs.update({key: _guarded(kwargs.get(key), stock) for key, stock in loops.items()})
+        hooks = dict(kwargs.get('default_hooks') or {})
+        checkpoint = hooks.get('checkpoint', dict(interval=1))
+        hooks['checkpoint'] = checkpoint and _guarded(
+            {'type': 'CheckpointHook', **checkpoint}, 'Hook'
+        )
+        self.history: dict[str, Any] = dict(loss=[], mIoU={})
+        super().__init__(**{**kwargs, 'default_hooks': hooks})
+
+    @property
+    def checkpoint_hook(self) -> AtomicCheckpointHook | None:
+        return next((hook for hook in self.hooks if isinstance(hook, AtomicCheckpointHook)), None)
+
+    def setup_env(self, env_cfg: dict) -> None:
+        if self.distributed and get_device() == 'cpu' and not dist.is_distributed():
+            if self.launcher == 'slurm':
+                _rendezvous_from_slurm()
+            torch.distributed.init_process_group('gloo')  # MMEngine would ask for a GPU
+        super().setup_env(env_cfg)
+
+    def build_logger(self, log_level: int | str = 'INFO', **kwargs: Any) -> MMLogger:
+        logger = super().build_logger(log_level, **kwargs)
+        if log_level != 'DEBUG':
+            calm(logger)
+        return logger
+
+    def build_model(self, model: nn.Module | dict) -> nn.Module:
+        try:
+            return super().build_model(model)
+        except (AssertionError, KeyError, TypeError, ValueError) as error:
+            raise UserError(f"The config's model cannot be built: {error}") from error
+
+    def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
+        use_channels_last(model)
+        if not self.distributed or get_device() != 'cpu':
+            return super().wrap_model(model_wrapper_cfg, model)
+        return MMDistributedDataParallel(
+            module=revert_sync_batchnorm(model),  # SyncBN needs GPUs
+            broadcast_buffers=False,
+            find_unused_parameters=self.cfg.get('find_unused_parameters', False),
+        )
+
+    def dump_config(self) -> None:
+        """MMEngine calls this before we know whether the work dir is ours to write in."""
+
+    def train(self) -> nn.Module:
+        hook = self.checkpoint_hook
+        saved = hook.saved(self) if hook else []
+        used = saved or sorted(Path(self.work_dir).glob('*.pth'))
+        if used and not self._resume:
+            raise UserError(
+                f'{self.work_dir} already holds a run ({used[-1].name}). '
+                'Add --resume to carry it on, or choose another --work-dir.'
+            )
+        self._resume_from = saved[-1] if saved else None
+        if self._resume and not saved and self._load_from:  # MMEngine's way to name the checkpoint
+            named = locate(self._load_from)
+            self._resume_from = named if 'optimizer' in read_checkpoint(named) else None
+        if self._resume and not self._resume_from:
+            say(f'{self.work_dir} has nothing to resume, so the run starts afresh.')
+        self._resume = bool(self._resume_from)
+        if isinstance(self._train_loop, dict):
+            self._prepare_data()
+        if self.cfg.get('amp'):
+            self.optim_wrapper = with_amp(self.optim_wrapper, torch.device(get_device()))
+        source = Path(self.cfg.filename or 'config.py')
+        dumped = Path(self.work_dir, source.name).with_suffix('.py')
+        if self.rank == 0 and not (self.cfg.filename and dumped.resolve() == source.resolve()):
+            write_text(dumped, Config(self.cfg.to_dict()).pretty_text)
+        return super().train()
+
+    def _prepare_data(self) -> None:
+        """Settles the batch size, and checks both splits at once."""
+        loaders = dict(train=dict(self._train_dataloader))
+        if self._val_dataloader:
+            loaders['val'] = dict(self._val_dataloader)
+        loaders['train']['batch_size'] = batch_size_per_process(
+            loaders['train'].get('batch_size'), self.cfg.get('total_batch_size'), self.world_size
+        )
+        for name, split in check_splits(split_datasets(self.cfg), list(loaders)).items():
+            check_class_count(self.model, split.dataset)
+            setattr(self, f'_{name}_dataloader', dict(loaders[name], dataset=split.dataset))
+
+    def _init_model_weights(self) -> None:
+        with checked_pretraining(unwrap(self.model), skip=bool(self._resume or self._load_from)):
+            super()._init_model_weights()
+
+    def _maybe_compile(self, target: str) -> None:
+        if options := self.cfg.get('compile'):
+            compile_core(unwrap(self.model), **(options if isinstance(options, dict) else {}))
+
+    def load_or_resume(self) -> None:
+        if self._has_loaded:
+            return
+        if self._resume:
+            self.resume(self._resume_from)
+        elif self._load_from is not None:
+            self.load_checkpoint(self._load_from)
+
+    def load_checkpoint(self, filename: str | Path, *, purpose: str = 'fine-tune') -> dict:
+        path = locate(filename)
+        checkpoint = read_checkpoint(path)
+        self.call_hook('after_load_checkpoint', checkpoint=checkpoint)
+        load_weights(unwrap(self.model), checkpoint, path, purpose=purpose)
+        self._has_loaded = True
+        return checkpoint
+
+    def resume(self, filename: str | Path) -> None:
+        checkpoint = self.load_checkpoint(filename, purpose='resume')
+        if 'optimizer' not in checkpoint:
+            raise UserError(f'{filename} has no optimiser state. Start from it with load_from.')
+        meta = checkpoint['meta']
+        self.train_loop._epoch, self.train_loop._iter = meta['epoch'], meta['iter']
+        self.set_randomness(**{**self._randomness_cfg, 'seed': meta['seed']})
+        self.optim_wrapper.load_state_dict(checkpoint['optimizer'])
+        for scheduler, state in zip(
+            self.param_schedulers or (), checkpoint.get('param_schedulers', ())
+        ):
+            if state.get('end') != scheduler.end:
+                raise UserError(
+                    f'{filename} is from a schedule that ends at step {state.get("end")}, not '
+                    f'{scheduler.end}. Resume with the same settings, or start from it with load_from.'
+                )
+            scheduler.load_state_dict(state)
+        self.history = meta.get('history', self.history)
+        say(f'Resuming from {filename}')
+
+    @dist.master_only
+    def save_checkpoint(
+        self,
+        out_dir: str,
+        filename: str,
+        *,
+        save_optimizer: bool = True,
+        save_param_scheduler: bool = True,
+        meta: dict | None = None,
+    ) -> None:
+        """MMEngine's layout, in plain data only."""
+        meta = dict(
+            dict(epoch=self.epoch, iter=self.iter) | (meta or {}),
+            cfg=self.cfg.pretty_text,
+            seed=self.seed,
+            dataset_meta=self.train_dataloader.dataset.metainfo,
+            history=self.history,
+        )
+        checkpoint = dict(
+            meta=meta,
+            state_dict=unwrap(self.model).state_dict(),
+            # Stock tools expect this key. The real one holds objects.
+            message_hub=dict(log_scalars={}, runtime_info=dict(cfg=meta['cfg']), resumed_keys={}),
+        )
+        if save_optimizer:
+            checkpoint['optimizer'] = self.optim_wrapper.state_dict()
+        if save_param_scheduler and self.param_schedulers:
+            checkpoint['param_schedulers'] = [s.state_dict() for s in self.param_schedulers]
+        self.call_hook('before_save_checkpoint', checkpoint=checkpoint)
+        write_checkpoint(checkpoint, Path(out_dir, filename))
+
+
+def _rendezvous_from_slurm() -> None:
+    environ = os.environ
+    environ.update(RANK=environ['SLURM_PROCID'], WORLD_SIZE=environ['SLURM_NTASKS'])
+    environ.setdefault('MASTER_PORT', '29500')
+    if 'MASTER_ADDR' not in environ:
+        command = ['scontrol', 'show', 'hostname', environ['SLURM_NODELIST']]
+        environ['MASTER_ADDR'] = subprocess.check_output(command, text=True).split()[0]
