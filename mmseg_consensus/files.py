@@ -1,10 +1,14 @@
-"""Writing a file so that a crash or a full disk leaves the old one, or the whole new one."""
+"""Writing so that a crash, a full disk or a second process cannot spoil what is there."""
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+from filelock import FileLock, Timeout
+
+from .errors import UserError
 
 
 @contextmanager
@@ -26,3 +30,19 @@ def atomic(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as file:
         file.write(text.encode())
+
+
+@contextmanager
+def sole_writer(folder: Path, *, patience: float = 10) -> Iterator[None]:
+    """Holds a folder against other runs. A killed run's loader workers take seconds to let go."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / '.lock')
+    try:
+        with suppress(NotImplementedError):  # some cluster file systems have no locks
+            lock.acquire(timeout=patience)
+    except Timeout:
+        raise UserError(f'Another process is running in {folder}.') from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,5 +1,6 @@
 """MMEngine's runner, with guards around starting, saving and resuming."""
 
+import contextlib
 import copy
 import os
 import subprocess
@@ -18,7 +19,7 @@ from torch import nn
 from ..datasets.checks import check_splits
 from ..datasets.configs import split_datasets
 from ..errors import UserError
-from ..files import write_text
+from ..files import sole_writer, write_text
 from ..models.optimise import compile_core, use_channels_last
 from .amp import with_amp
 from .checkpoint_file import read_checkpoint, write_checkpoint
@@ -109,6 +110,12 @@ class ConsensusRunner(Runner):
         """MMEngine calls this before we know whether the work dir is ours to write in."""
 
     def train(self) -> nn.Module:
+        with sole_writer(Path(self.work_dir)) if self.rank == 0 else contextlib.nullcontext():
+            self._choose_start()
+            self._prepare()
+            return super().train()
+
+    def _choose_start(self) -> None:
         hook = self.checkpoint_hook
         saved = hook.saved(self) if hook else []
         used = saved or sorted(Path(self.work_dir).glob('*.pth'))
@@ -124,6 +131,8 @@ class ConsensusRunner(Runner):
         if self._resume and not self._resume_from:
             say(f'{self.work_dir} has nothing to resume, so the run starts afresh.')
         self._resume = bool(self._resume_from)
+
+    def _prepare(self) -> None:
         if isinstance(self._train_loop, dict):
             self._prepare_data()
         if self.cfg.get('amp'):
@@ -132,7 +141,6 @@ class ConsensusRunner(Runner):
         dumped = Path(self.work_dir, source.name).with_suffix('.py')
         if self.rank == 0 and not (self.cfg.filename and dumped.resolve() == source.resolve()):
             write_text(dumped, Config(self.cfg.to_dict()).pretty_text)
-        return super().train()
 
     def _prepare_data(self) -> None:
         """Settles the batch size, and checks both splits at once."""
@@ -205,6 +213,7 @@ class ConsensusRunner(Runner):
             dict(epoch=self.epoch, iter=self.iter) | (meta or {}),
             cfg=self.cfg.pretty_text,
             seed=self.seed,
+            batch_size=self.train_dataloader.batch_size * self.world_size,
             dataset_meta=self.train_dataloader.dataset.metainfo,
             history=self.history,
         )

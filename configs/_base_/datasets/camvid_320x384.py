@@ -7,7 +7,8 @@ test_pipeline = _base_.test_pipeline
 test_pipeline[1].scale = (720, 540)
 tta_pipeline = _base_.tta_pipeline
 tta_pipeline[1].transforms[0] = [
-    dict(type='Resize', scale_factor=factor, keep_ratio=True) for factor in (1.0, 1.25, 1.5, 1.75, 2.0)
+    dict(type='Resize', scale_factor=factor, keep_ratio=True)
+    for factor in (1.0, 1.25, 1.5, 1.75, 2.0)
 ]
 train_dataloader = dict(num_workers=0, dataset=dict(pipeline=train_pipeline))
 val_dataloader = dict(num_workers=0, dataset=dict(pipeline=test_pipeline))
