@@ -14,6 +14,9 @@ from torch.utils.data import DataLoader
 
 from ..errors import UserError
 
+# These take any keyword, and read only those that they name.
+_SWALLOWERS = ('CheckpointHook', 'CityscapesMetric', 'IoUMetric')
+
 
 def _arguments(target: Any) -> set[str] | None:
     """A callable's argument names, with those that it passes to its bases; `None` if unknown."""
@@ -26,7 +29,7 @@ def _arguments(target: Any) -> set[str] | None:
     for function in owners:
         parameters = inspect.signature(function).parameters.values()
         names |= {p.name for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
-        if not any(p.kind is p.VAR_KEYWORD for p in parameters):
+        if target.__name__ in _SWALLOWERS or not any(p.kind is p.VAR_KEYWORD for p in parameters):
             return names - {'self'}
     return None
 
@@ -102,7 +105,7 @@ def _live_keys(node: Any, path: list[str]) -> Iterator[tuple[str, Any]]:
 
 
 def _refuse(key: str, before: dict, *, stem: str) -> UserError:
-    live = dict(_live_keys(before, []))
+    live = dict(_live_keys({'randomness': {}, **before}, []))
     top, _, rest = key.partition('.')
     hints = []
     if top in before and top not in _TOP_LEVEL:  # a variable: find where the file used it
@@ -115,9 +118,10 @@ def _refuse(key: str, before: dict, *, stem: str) -> UserError:
     if not hints:
         depth = key.count('.') + 1
 
-        def likeness(candidate: str) -> tuple[float, bool]:
+        def likeness(candidate: str) -> tuple[float, bool, int]:
             tail = '.'.join(candidate.split('.')[-depth:])
-            return difflib.SequenceMatcher(None, key, tail).ratio(), live[candidate] is not None
+            ratio = difflib.SequenceMatcher(None, key, tail).ratio()
+            return ratio, live[candidate] is not None, -candidate.count('.')
 
         best = max(live, key=likeness)
         hints = [best] if likeness(best)[0] > 0.6 else []
@@ -135,6 +139,12 @@ def _expand(options: dict[str, Any]) -> Iterator[str]:
 def apply_overrides(cfg: Config, options: dict[str, Any]) -> None:
     """Merges dotted keys into `cfg`. A key may be new, if its reader takes it."""
     before = cfg.to_dict()
+    for key in _expand(options):  # MMEngine refuses to set a key below one that is `None`
+        node = cfg._cfg_dict
+        for part in key.split('.')[:-1]:
+            if isinstance(node, dict) and node.get(part, ...) is None:
+                node[part] = {}
+            node = _children(node).get(part)
     try:
         cfg.merge_from_dict(copy.deepcopy(options))
     except (KeyError, TypeError, AttributeError) as error:

@@ -1,5 +1,6 @@
 """A trained model as a function from a picture to its label map."""
 
+import copy
 from pathlib import Path
 
 import cv2
@@ -55,7 +56,7 @@ def build_model(cfg: Config) -> nn.Module:
     hush()
     try:
         with DefaultScope.overwrite_default_scope('mmseg'):
-            return revert_sync_batchnorm(MODELS.build(cfg.model)).eval()
+            return revert_sync_batchnorm(MODELS.build(copy.deepcopy(cfg.model))).eval()
     except (AssertionError, KeyError, TypeError, ValueError) as error:
         raise UserError(f"The config's model cannot be built: {error}") from error
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import itertools
 import os
 import subprocess
 from pathlib import Path
@@ -31,6 +32,7 @@ from .sources import locate
 from .train_loop import batch_size_per_process
 from .weights import load_weights, unwrap
 
+_RUNS = itertools.count()
 _GUARDED = {
     'IterBasedTrainLoop': 'ConsensusTrainLoop',
     'ValLoop': 'ConsensusValLoop',
@@ -70,6 +72,10 @@ class ConsensusRunner(Runner):
         hooks['checkpoint'] = checkpoint and _guarded(
             {'type': 'CheckpointHook', **checkpoint}, 'Hook'
         )
+        # Loggers and visualisers are global by name: a second run in one process needs its own.
+        kwargs['experiment_name'] = f'{kwargs.get("experiment_name") or "run"}{next(_RUNS) or ""}'
+        if isinstance(kwargs.get('visualizer'), dict):
+            kwargs['visualizer'].pop('name', None)
         self.history: dict[str, Any] = dict(loss=[], mIoU={})
         super().__init__(**{**kwargs, 'default_hooks': hooks})
 

@@ -73,7 +73,7 @@ class Labeller:
     def normalise(self, picture: Tensor) -> Tensor:
         """(3, h, w) BGR to the network's input, (1, 3, h, w)."""
         preprocessor = self.model.data_preprocessor
-        padding, preprocessor.test_cfg = preprocessor.test_cfg, None  # `_view` does the padding
+        padding, preprocessor.test_cfg = preprocessor.test_cfg, None  # windows are padded later
         try:
             return preprocessor(dict(inputs=[picture]))['inputs']
         finally:
@@ -90,6 +90,17 @@ class Labeller:
             if plain:
                 return head(self.model.extract_feat(batch))
             return self.model.encode_decode(batch, [dict(img_shape=batch.shape[2:])] * len(batch))
+
+    def window_logits(
+        self, picture: Tensor, corners: Sequence[tuple[int, int]], size: tuple[int, int]
+    ) -> Tensor:
+        """Logits for windows of a picture, in one batch. Only the windows are ever made float."""
+        windows = []
+        for top, left in corners:
+            x = self.normalise(picture[:, top : top + size[0], left : left + size[1]])
+            padding = (0, size[1] - x.shape[3], 0, size[0] - x.shape[2])
+            windows.append(F.pad(x, padding, value=self.model.data_preprocessor.pad_val))
+        return self.logits(torch.cat(windows))
 
     def _windows(self, shape: Sequence[int]) -> list[Windows]:
         padding = self.model.data_preprocessor.test_cfg or {}
@@ -112,23 +123,18 @@ class Labeller:
 
     def _view(self, picture: Tensor, meta: dict) -> View:
         down, across = self._windows(picture.shape[1:])
-        pad_value = self.model.data_preprocessor.pad_val
         budget = 2**18 if self.device.type == 'cpu' else 2**22
         batch_size = max(budget // (down.size * across.size), 1)
-
-        def window(top: int, left: int) -> Tensor:
-            x = self.normalise(picture[:, top : top + down.size, left : left + across.size])
-            return F.pad(
-                x, (0, across.size - x.shape[3], 0, down.size - x.shape[2]), value=pad_value
-            )
 
         def window_row(number: int) -> Tensor:
             """The logits of one row of windows, side by side: (1, h, C, windows * w)."""
             parts: list[Tensor] = []
             for i in range(0, len(across.starts), batch_size):
-                lefts = across.starts[i : i + batch_size]
-                batch = torch.cat([window(down.starts[number], left) for left in lefts])
-                parts.extend(self.logits(batch).transpose(1, 2))
+                corners = [
+                    (down.starts[number], left) for left in across.starts[i : i + batch_size]
+                ]
+                logits = self.window_logits(picture, corners, (down.size, across.size))
+                parts.extend(logits.transpose(1, 2))
             return torch.cat(parts, dim=2)[None] if len(parts) > 1 else parts[0][None]
 
         mosaic = _Mosaic(window_row)

@@ -1,0 +1,178 @@
+"""Rows for heads, units, the loss and the metric."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import torch
+from mmcv.cnn import NonLocal2d
+from mmseg.evaluation import IoUMetric
+from mmseg.models import FCNHead
+from mmseg.structures import SegDataSample
+from torch import Tensor, nn
+
+from mmseg_consensus.engine import ExactIoUMetric
+from mmseg_consensus.models import CCT, ICT, CFHead
+from mmseg_consensus.models.labeller import Labeller
+from mmseg_consensus.models.optimise import inference_copy, use_channels_last
+from mmseg_consensus.ops import consensus
+from tests import literal
+from tests.helpers import randomise, samples, segmentor
+
+from .common import NANET, OCRNET, Row, Setting, agree, backward
+
+
+def _features(
+    setting: Setting, batch: int, size: tuple[int, int], grad: bool = False
+) -> list[Tensor]:
+    sides = [[-(-side // (4 << i)) for side in size] for i in range(4)]
+    return [setting.randn(batch, 48 << i, *sides[i], grad=grad) for i in range(4)]
+
+
+def _heads(setting: Setting, classes: int) -> tuple[Any, Any]:
+    ours = setting.network(NANET, {'model.decode_head.num_classes': classes})[0]
+    peer = setting.network(OCRNET, {f'model.decode_head.{i}.num_classes': classes for i in (0, 1)})[
+        0
+    ]
+    return ours, peer
+
+
+def head_inference(setting: Setting) -> Iterator[Row]:
+    ours, peer = _heads(setting, 19)
+    fast, (first, second) = inference_copy(ours.decode_head), peer.decode_head
+    for size in (setting.size(512, 1024), setting.size(1024, 2048), setting.size(64, 64)):
+        maps = _features(setting, 1, size)
+        with torch.no_grad():
+            agree(fast(maps), literal.na_head(ours.decode_head, maps)[0])
+        name = '`NAHead` inference, {}x{}'.format(*size)
+        yield Row(name, partial(fast, maps), partial(lambda x: second(x, first(x)), maps))
+
+
+def head_training(setting: Setting) -> Iterator[Row]:
+    def step(model: Any, maps: list[Tensor], truth: list) -> None:
+        loss = model.parse_losses(model._decode_head_forward_train(maps, truth))[0]
+        backward(loss, model.decode_head, *maps)
+
+    for classes, size in ((19, (512, 1024)), (150, (512, 512)), (19, (64, 64))):
+        size = setting.size(*size)
+        ours, peer = _heads(setting, classes)
+        use_channels_last(ours)
+        maps, truth = (
+            _features(setting, 2, size, grad=True),
+            samples(setting.labels(2, size, classes)),
+        )
+        agree(ours.decode_head(maps), literal.na_head(ours.decode_head, maps)[0])
+        name = '`NAHead` training step, 2x{}x{}, {} classes'.format(*size, classes)
+        yield Row(
+            name, *(partial(step, m.train(), maps, truth) for m in (ours, peer)), training=True
+        )
+
+
+def _both_modes(name: str, ours: Callable, peer: Callable, *inputs: Tensor) -> Iterator[Row]:
+    with torch.no_grad():
+        agree(ours(*inputs), peer(*inputs))
+    yield Row(f'{name}, inference', partial(ours, *inputs), partial(peer, *inputs))
+    steps = [partial(lambda f: backward(f(*inputs), *inputs), f) for f in (ours, peer)]
+    yield Row(f'{name}, training', *steps, training=True)
+
+
+def transforms(setting: Setting) -> Iterator[Row]:
+    size = setting.size(97, 97)
+
+    def leaf(channels: int) -> Tensor:  # laid out as the units' convolutions leave it
+        return setting.randn(1, *size, channels).permute(0, 3, 1, 2).requires_grad_()
+
+    name = 'transform, {}x{}'.format(*size)
+    ours, peer = consensus.instance_transform, literal.instance_transform
+    yield from _both_modes(f'ICT {name}', ours, peer, leaf(256), leaf(25))
+    ours, peer = (partial(module.category_transform, gain=1) for module in (consensus, literal))
+    tables = [setting.randn(1, depth, *size, grad=True) for depth in (512, 1)]
+    yield from _both_modes(f'CCT {name}', ours, peer, leaf(512), leaf(512), *tables)
+
+
+def _deployed(unit: nn.Module) -> nn.Module:
+    return inference_copy(unit).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def units(setting: Setting) -> Iterator[Row]:
+    size = setting.size(97, 97)
+    for unit, oracle in ((ICT(1024), literal.ict), (CCT(2048, grid=size), literal.cct)):
+        unit = randomise(unit).to(setting.device, memory_format=torch.channels_last).eval()
+        x = setting.randn(1, *size, unit.reduce.in_channels).permute(0, 3, 1, 2).requires_grad_()
+        name, fast, peer = (
+            '{} unit, {}x{}'.format(type(unit).__name__, *size),
+            _deployed(unit),
+            partial(oracle, unit),
+        )
+        with torch.no_grad():
+            agree(fast(x), peer(x))
+        yield Row(f'{name}, inference', partial(fast, x), partial(peer, x))
+        unit.train()
+        steps = [
+            partial(lambda f, x, unit: backward(f(x), x, unit), f, x, unit) for f in (unit, peer)
+        ]
+        yield Row(f'{name}, training', *steps, training=True)
+
+
+def non_local(setting: Setting) -> Iterator[Row]:
+    size = setting.size(129, 257)
+    ours = _deployed(CCT(2048, grid=(97, 97))).to(setting.device)
+    peer = NonLocal2d(2048, reduction=4, norm_cfg=dict(type='BN')).to(setting.device).eval()
+    x = setting.randn(1, *size, 2048).permute(0, 3, 1, 2)
+    yield Row('CCT unit against non-local, {}x{}'.format(*size), partial(ours, x), partial(peer, x))
+
+
+def loss(setting: Setting) -> Iterator[Row]:
+    for classes, size, stride in (
+        (19, (512, 1024), 4),
+        (150, (512, 512), 4),
+        (171, (521, 641), 8),
+        (19, (64, 64), 4),
+    ):
+        size = setting.size(*size)
+        heads = [kind(in_channels=1, channels=1, num_classes=classes) for kind in (CFHead, FCNHead)]
+        logits = setting.randn(2, classes, *(-(-side // stride) for side in size), grad=True)
+        truth = samples(setting.labels(2, size, classes))
+        works = [partial(head.loss_by_feat, logits, truth) for head in heads]
+        agree(*(work()['loss_ce'] for work in works))
+        steps = [partial(lambda f, x: backward(f()['loss_ce'], x), work, logits) for work in works]
+        yield Row(
+            'Loss and accuracy, 2x{}x{}, {} classes'.format(*size, classes), *steps, training=True
+        )
+
+
+def metric(setting: Setting) -> Iterator[Row]:
+    for classes, seen, original in (
+        (19, (1024, 2048), (1024, 2048)),
+        (150, (512, 683), (768, 1024)),
+        (19, (64, 64), (64, 64)),
+    ):
+        yield _metric_row(setting, classes, setting.size(*seen), setting.size(*original))
+
+
+def _metric_row(
+    setting: Setting, classes: int, seen: tuple[int, int], original: tuple[int, int]
+) -> Row:
+    model = segmentor('nanet', classes=classes).to(setting.device)
+    logits = setting.randn(1, classes, *(-(-side // 4) for side in seen))
+    truth, meta = setting.labels(1, original, classes), dict(img_shape=seen, ori_shape=original)
+    labeller = Labeller(model)
+    labeller.window_logits = lambda *_: logits  # type: ignore[method-assign]
+    picture = torch.empty(3, *seen, dtype=torch.uint8)
+
+    def score(kind: Any, labels: Tensor) -> Tensor:
+        counter = kind(prefix='')
+        counter.dataset_meta = dict(classes=range(classes))
+        counter.process({}, [dict(pred_sem_seg=dict(data=labels), gt_sem_seg=dict(data=truth))])
+        return labels
+
+    def ours() -> Tensor:
+        return score(ExactIoUMetric, labeller([picture], [meta])[None].long())
+
+    def peer() -> Tensor:
+        full = model.decode_head.predict_by_feat(logits, [meta])
+        sample = model.postprocess_result(full, [SegDataSample(metainfo=meta)])[0]
+        return score(IoUMetric, sample.pred_sem_seg.data)
+
+    agree(ours(), peer())
+    return Row('Logits to mIoU counts, {}x{}, {} classes'.format(*original, classes), ours, peer)

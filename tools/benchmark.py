@@ -1,0 +1,63 @@
+"""Times us and the peer in turn, in one run, and prints time and peak memory with ratios.
+
+Each row first checks our result against the literal form or stock MMSeg. Memory is what the work
+adds to torch's allocator, above weights and inputs.
+
+    python tools/benchmark.py [--device cuda] [--only loss] [--scale 0.5]
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+import torch
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from benchmarks import networks, parts
+from benchmarks.common import Setting
+from mmseg_consensus.apis.measure import peak_bytes, seconds
+from mmseg_consensus.engine.console import hush
+
+GROUPS = {
+    rows.__name__: rows
+    for rows in (
+        *(parts.head_inference, parts.head_training, networks.inference, networks.training),
+        *(parts.transforms, parts.units, parts.non_local, parts.loss, parts.metric),
+        *(networks.folder, networks.onnx),
+    )
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument('--device', default='cuda' if torch.cuda.is_available() else 'cpu')
+    parser.add_argument('--only', nargs='+', choices=list(GROUPS), default=list(GROUPS))
+    parser.add_argument('--scale', type=float, default=1, help="multiplies each input's sides")
+    args = parser.parse_args()
+    setting = Setting(torch.device(args.device), args.scale)
+    torch.backends.cudnn.benchmark = True  # as MMSeg's runtime config has it
+    hush()
+    print(f'torch {torch.__version__} on {args.device}, {torch.get_num_threads()} threads\n')
+    print('| Work | Ours (ms) | Peer (ms) | Faster | Ours (MB) | Peer (MB) | Memory |')
+    print('|---|---:|---:|---:|---:|---:|---:|')
+    for group in args.only:
+        torch.manual_seed(0)
+        for row in GROUPS[group](setting):
+            with torch.set_grad_enabled(row.training):
+                works = row.ours, row.peer
+                ours, peer = seconds(works, setting.device)
+                memory = '| | |'
+                if row.in_torch:
+                    low, high = (peak_bytes(work, setting.device) / 1e6 for work in works)
+                    memory = f'{low:.0f} | {high:.0f} | 1/{high / low:.1f} |'
+            print(
+                f'| {row.name} | {ours * 1e3:.1f} | {peer * 1e3:.1f} | {peer / ours:.2f}x | {memory}',
+                flush=True,
+            )
+
+
+if __name__ == '__main__':
+    main()
