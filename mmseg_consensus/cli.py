@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
 from mmengine import DictAction
 
 from .engine.console import hush
@@ -156,5 +157,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         sys.exit(f'error: {error}')
     except KeyboardInterrupt:
         sys.exit(130)
+    if torch.distributed.is_initialized():  # left to the exit, gloo's threads can abort it
+        torch.distributed.barrier()
+        torch.distributed.destroy_process_group()
     if isinstance(result, str):
         print(result)

@@ -20,6 +20,10 @@ def ppm(x, sizes):
     return torch.cat([F.adaptive_avg_pool2d(x, size).flatten(2) for size in sizes], dim=2)
 
 
+def classify(head, x):
+    return head.conv_seg(x if head.dropout is None else head.dropout(x))
+
+
 def na_head(head, maps):
     """The prediction and f_cate."""
     x = concat(maps, head.align_corners)
@@ -42,7 +46,7 @@ def na_head(head, maps):
     out = out.transpose(1, 2).reshape(batch, -1, height, width)
     if head.lite:
         return head.conv_seg(torch.cat([out, f_pix], 1)), f_cate
-    return head.cls_seg(head.fuse(torch.cat([head.restore(out), f_pix], 1))), f_cate  # Eq. 11
+    return classify(head, head.fuse(torch.cat([head.restore(out), f_pix], 1))), f_cate  # Eq. 11
 
 
 def instance_transform(p, theta):
@@ -100,4 +104,4 @@ def cf_head(head, maps):
     *finer, last = maps
     for name, unit in head.units.items():
         last = dict(ict=ict, cct=cct)[name](unit, last)
-    return (head.cls_seg(head.bottleneck(concat([*finer, last], head.align_corners))),)
+    return (classify(head, head.bottleneck(concat([*finer, last], head.align_corners))),)

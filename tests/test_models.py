@@ -67,6 +67,15 @@ def test_cct_is_the_literal_unit_and_sees_the_whole_map(global_net):
     torch.testing.assert_close(unit.transform(features)[:, :, 1, 2], from_weights)
 
 
+def test_dropout_is_stock_dropout():
+    head, x = CFHead(4, 16, num_classes=3, dropout_ratio=0.5), torch.randn(3, 16, 5, 7)
+    outputs = []
+    for classify in (head.cls_seg, lambda x: literal.classify(head, x)):
+        torch.manual_seed(1)
+        outputs.append(classify(x))
+    torch.testing.assert_close(*outputs)
+
+
 def test_bilstms_scan_columns_then_rows():
     net, x = (
         BiLSTMs(3, 4).double(),

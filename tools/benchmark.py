@@ -53,8 +53,9 @@ def main() -> None:
                 if row.in_torch:
                     low, high = (peak_bytes(work, setting.device) / 1e6 for work in works)
                     memory = f'{low:.0f} | {high:.0f} | 1/{high / low:.1f} |'
+            times = f'{ours * 1e3:.1f} | {peer * 1e3:.1f} | {peer / ours:.2f}x'
             print(
-                f'| {row.name} | {ours * 1e3:.1f} | {peer * 1e3:.1f} | {peer / ours:.2f}x | {memory}',
+                f'| {row.name} | {times} | {memory}',
                 flush=True,
             )
 

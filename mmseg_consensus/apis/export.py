@@ -99,7 +99,7 @@ def _resize_note(model: Segmenter) -> str:
 
 
 def export(model: str | Path, *, out: str | Path = 'model.onnx', logits: bool = False) -> str:
-    """Writes the file only if ONNX Runtime agrees with PyTorch at two sizes that were not traced."""
+    """Writes the file only if ONNX Runtime agrees with PyTorch at two other sizes."""
     if not all(map(importlib.util.find_spec, ('onnx', 'onnxruntime'))):
         raise UserError('Export needs the `export` extra: pip install onnx onnxruntime')
     import onnx
@@ -138,5 +138,6 @@ def export(model: str | Path, *, out: str | Path = 'model.onnx', logits: bool = 
     )
     return (
         f'Wrote {out}. ONNX Runtime agrees on {agreement:.2%} of pixels, at two other sizes.\n'
-        f'Input: image, uint8 RGB (batch, height, width, 3). Output: labels{", logits" * logits}.{note}'
+        'Input: image, uint8 RGB (batch, height, width, 3). '
+        f'Output: labels{", logits" * logits}.{note}'
     )

@@ -20,7 +20,7 @@ from .segmenter import build_model
 
 
 class Part(NamedTuple):
-    """A part of a network, its multiply-adds as the paper writes it and as we run it, and its run."""
+    """A part of a network, with its multiply-adds as the paper writes it and as we run it."""
 
     name: str
     parameters: int

@@ -48,7 +48,7 @@ def test(
     if not cfg.get(f'{split}_dataloader'):
         raise UserError(f'{config} has no {split} split.')
     if split == 'val':
-        cfg.update(test_dataloader=cfg.val_dataloader, test_evaluator=cfg.val_evaluator)
+        cfg.test_dataloader, cfg.test_evaluator = cfg.val_dataloader, cfg.val_evaluator
     if tta:
         if 'tta_pipeline' not in cfg:
             raise UserError(f'{config} has no tta_pipeline.')

@@ -64,7 +64,5 @@ class Progress:
 
     def report(self, done: int, detail: str = '') -> None:
         self.said = time.monotonic()
-        left = (self.said - self.started) / (done - self.first) * (self.total - done)
-        say(
-            f'{self.label} {done}/{self.total}{detail}, {datetime.timedelta(seconds=round(left))} left'
-        )
+        left = round((self.said - self.started) / (done - self.first) * (self.total - done))
+        say(f'{self.label} {done}/{self.total}{detail}, {datetime.timedelta(seconds=left)} left')

@@ -38,7 +38,8 @@ def check_class_count(model: torch.nn.Module, dataset: Any) -> None:
     for name, head in unwrap(model).named_modules():
         if isinstance(head, BaseDecodeHead) and head.num_classes != classes:
             raise UserError(
-                f'model.{name}.num_classes is {head.num_classes}, but the dataset has {classes} classes.'
+                f'model.{name}.num_classes is {head.num_classes}, '
+                f'but the dataset has {classes} classes.'
             )
 
 

@@ -88,7 +88,7 @@ class ExactIoUMetric(IoUMetric):
 
 
 def class_table(report: dict) -> str:
-    """A report's per-class scores as text. A class that is absent, and never predicted, has none."""
+    """A report's per-class scores as text. A class never seen or predicted has none."""
     columns = report['per_class']
     table = PrettyTable(['class', *columns], align='r')
     table.align['class'] = 'l'

@@ -13,7 +13,7 @@ from mmengine import Config, dist
 from mmengine.device import get_device
 from mmengine.logging import MMLogger
 from mmengine.model import MMDistributedDataParallel, revert_sync_batchnorm
-from mmengine.runner import Runner
+from mmengine.runner import BaseLoop, Runner
 from mmseg.registry import RUNNERS
 from torch import nn
 
@@ -43,7 +43,7 @@ _GUARDED = {
 
 def _guarded(cfg: Any, default: str) -> Any:
     """A stock loop's or hook's config, with ours in its place."""
-    if not isinstance(cfg, dict) or cfg.get('by_epoch') and 'type' not in cfg:
+    if not isinstance(cfg, dict) or (cfg.get('by_epoch') and 'type' not in cfg):
         return cfg
     kind = cfg.get('type', default)
     options = {key: value for key, value in cfg.items() if key != 'by_epoch' or 'Hook' in default}
@@ -143,6 +143,8 @@ class ConsensusRunner(Runner):
             self._prepare_data()
         if self.cfg.get('amp'):
             self.optim_wrapper = with_amp(self.optim_wrapper, torch.device(get_device()))
+
+    def _save_config(self) -> None:
         source = Path(self.cfg.filename or 'config.py')
         dumped = Path(self.work_dir, source.name).with_suffix('.py')
         if self.rank == 0 and not (self.cfg.filename and dumped.resolve() == source.resolve()):
@@ -169,12 +171,12 @@ class ConsensusRunner(Runner):
             compile_core(unwrap(self.model), **(options if isinstance(options, dict) else {}))
 
     def load_or_resume(self) -> None:
-        if self._has_loaded:
-            return
-        if self._resume:
+        if self._resume and not self._has_loaded:
             self.resume(self._resume_from)
-        elif self._load_from is not None:
+        elif self._load_from is not None and not self._has_loaded:
             self.load_checkpoint(self._load_from)
+        if isinstance(self._train_loop, BaseLoop):  # training, and past every refusal
+            self._save_config()
 
     def load_checkpoint(self, filename: str | Path, *, purpose: str = 'fine-tune') -> dict:
         path = locate(filename)
@@ -198,7 +200,8 @@ class ConsensusRunner(Runner):
             if state.get('end') != scheduler.end:
                 raise UserError(
                     f'{filename} is from a schedule that ends at step {state.get("end")}, not '
-                    f'{scheduler.end}. Resume with the same settings, or start from it with load_from.'
+                    f'{scheduler.end}. Resume with the same settings, '
+                    'or start from it with load_from.'
                 )
             scheduler.load_state_dict(state)
         self.history = meta.get('history', self.history)

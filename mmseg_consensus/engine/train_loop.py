@@ -23,8 +23,8 @@ def batch_size_per_process(own: int | None, total: int | None, processes: int) -
         raise UserError('The config needs total_batch_size, or train_dataloader.batch_size.')
     if total % processes:
         raise UserError(
-            f"The recipe's total_batch_size, {total}, cannot be shared among {processes} processes. "
-            'Use a count that divides it, or set train_dataloader.batch_size for each process.'
+            f"The recipe's total_batch_size, {total}, cannot be shared among {processes} "
+            'processes. Use a count that divides it, or set train_dataloader.batch_size.'
         )
     return total // processes
 
@@ -91,8 +91,8 @@ class ConsensusTrainLoop(IterBasedTrainLoop):
         dist.all_reduce(state)
         if not state[0].isfinite():
             raise UserError(
-                f'The loss is {state[0]} at step {self._iter + 1}, so training has stopped. Earlier '
-                f'checkpoints in {runner.work_dir} are kept. A lower learning rate may help.'
+                f'The loss is {state[0]} at step {self._iter + 1}, so training has stopped. '
+                f'Earlier checkpoints in {runner.work_dir} are kept. Try a lower learning rate.'
             )
         loss = state[0].item() / runner.world_size
         runner.history['loss'].append(loss)

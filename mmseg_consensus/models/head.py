@@ -11,6 +11,7 @@ from mmseg.utils import SampleList
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from ..ops.attention import per_picture_conv
 from ..ops.bands import WHOLE, row_bands
 from ..ops.concat_conv import ConcatConv
 from ..ops.loss import upsampled_cross_entropy
@@ -75,6 +76,14 @@ class ConsensusHead(BaseDecodeHead):
         )
         whole = self.training or torch.is_grad_enabled() or not local
         return [WHOLE] if whole else row_bands(like)
+
+    def cls_seg(self, feat: Tensor) -> Tensor:
+        """Dropout and the classifier. Channels are dropped from the weights, to spare a copy."""
+        if self.dropout is None or not self.training:
+            return self.conv_seg(feat)
+        kept = self.dropout(self.conv_seg.weight.new_ones(len(feat), feat.shape[1], 1, 1))
+        weight = self.conv_seg.weight.flatten(1) * kept.view(len(feat), 1, -1)  # (B, classes, C)
+        return per_picture_conv(feat, weight, self.conv_seg.bias)
 
     def outputs(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
         """Every supervised map of logits, the prediction first. This is the part to compile."""

@@ -21,7 +21,7 @@ _MOVE_COST = 120
 
 
 class ConcatConv:
-    """`conv2d(cat([upsample(x) for x in maps]), weight, bias, padding='same')`, by bands of rows."""
+    """`conv2d(cat([upsample(x) for x in maps]), weight, bias, padding='same')`, in bands."""
 
     def __init__(
         self, maps: Sequence[Tensor], weight: Tensor, bias: Tensor | None, *, align_corners: bool

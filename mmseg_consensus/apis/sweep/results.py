@@ -15,9 +15,9 @@ from ..drawing import plain, save_figure
 from .spec import Run, Variant
 
 _NOTE = (
-    'mIoU is on val after the last step: the mean and standard deviation over seeds. The difference '
-    'is from the first row. Multiply-adds (as executed) and latency are for one training crop. '
-    "The paper's mIoU is for the paper's own network, data and schedule."
+    'mIoU is on val after the last step: the mean and standard deviation over seeds. The '
+    'difference is from the first row. Multiply-adds (as executed) and latency are for one '
+    "training crop. The paper's mIoU is for the paper's own network, data and schedule."
 )
 
 

@@ -26,7 +26,7 @@ def _canonical(value: object) -> str:
 
 @dataclass
 class Run:
-    """One variant with one seed. Its folder is named by its config, so a changed one starts anew."""
+    """One variant with one seed. Its config names its folder, so a changed one starts anew."""
 
     variant: str
     seed: int
