@@ -29,8 +29,9 @@ SMALL = ('nanet_r18_320x384_4k_camvid', 'cfnet_r18_320x384_4k_camvid')
 
 def _as_given(setting: Setting, name: str, options: dict[str, Any] | None = None) -> Any:
     """A network whose test pipeline does not resize."""
-    model, model.cfg = setting.network(name, options)
-    del model.cfg.test_pipeline[1], model.cfg.test_dataloader.dataset.pipeline[1]
+    model, cfg = setting.network(name, options)
+    del cfg.test_pipeline[1], cfg.test_dataloader.dataset.pipeline[1]
+    model.cfg = cfg
     return model
 
 

@@ -63,9 +63,8 @@ def head_training(setting: Setting) -> Iterator[Row]:
         )
         agree(ours.decode_head(maps), literal.na_head(ours.decode_head, maps)[0])
         name = '`NAHead` training step, 2x{}x{}, {} classes'.format(*size, classes)
-        yield Row(
-            name, *(partial(step, m.train(), maps, truth) for m in (ours, peer)), training=True
-        )
+        steps = [partial(step, model.train(), maps, truth) for model in (ours, peer)]
+        yield Row(name, steps[0], steps[1], training=True)
 
 
 def _both_modes(name: str, ours: Callable, peer: Callable, *inputs: Tensor) -> Iterator[Row]:
@@ -73,7 +72,7 @@ def _both_modes(name: str, ours: Callable, peer: Callable, *inputs: Tensor) -> I
         agree(ours(*inputs), peer(*inputs))
     yield Row(f'{name}, inference', partial(ours, *inputs), partial(peer, *inputs))
     steps = [partial(lambda f: backward(f(*inputs), *inputs), f) for f in (ours, peer)]
-    yield Row(f'{name}, training', *steps, training=True)
+    yield Row(f'{name}, training', steps[0], steps[1], training=True)
 
 
 def transforms(setting: Setting) -> Iterator[Row]:
@@ -111,7 +110,7 @@ def units(setting: Setting) -> Iterator[Row]:
         steps = [
             partial(lambda f, x, unit: backward(f(x), x, unit), f, x, unit) for f in (unit, peer)
         ]
-        yield Row(f'{name}, training', *steps, training=True)
+        yield Row(f'{name}, training', steps[0], steps[1], training=True)
 
 
 def non_local(setting: Setting) -> Iterator[Row]:
@@ -137,7 +136,10 @@ def loss(setting: Setting) -> Iterator[Row]:
         agree(*(work()['loss_ce'] for work in works))
         steps = [partial(lambda f, x: backward(f()['loss_ce'], x), work, logits) for work in works]
         yield Row(
-            'Loss and accuracy, 2x{}x{}, {} classes'.format(*size, classes), *steps, training=True
+            'Loss and accuracy, 2x{}x{}, {} classes'.format(*size, classes),
+            steps[0],
+            steps[1],
+            training=True,
         )
 
 

@@ -38,7 +38,7 @@ def _literal_head(head: NAHead | CFHead, pixels: int) -> int:
     """Multiply-adds on the upsampled concatenation, without the head's units."""
     if isinstance(head, CFHead):
         return pixels * _weights(head.bottleneck, head.conv_seg)
-    classes, width = head.num_classes, head.pc2[0].out_channels
+    classes, width = head.num_classes, head.attention_channels
     on_classes = _weights(head.pc1, head.pc2, head.pc3, head.pc4)
     samples = sum(size**2 for size in head.pool_sizes) or pixels
     total = pixels * (_weights(head) - on_classes) + classes * on_classes

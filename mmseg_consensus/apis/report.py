@@ -87,7 +87,8 @@ def _draw_confusion(counts: np.ndarray, classes: list[str], path: Path) -> None:
 
 def _draw_worst(labeller: Labeller, dataset: Any, indices: list[int], path: Path) -> None:
     classes, palette = dataset.metainfo['classes'], dataset.metainfo['palette']
-    rows, present = [], set()
+    rows = []
+    present: set[int] = set()
     for index in indices:
         item = dataset[index]
         sample = item['data_samples']

@@ -48,7 +48,7 @@ def drop_masks(dataset: dict) -> None:
 
 
 def without_annotations(steps: list) -> list:
-    kept = []
+    kept: list = []
     for step in steps:
         if isinstance(step, list):  # one stage of `TestTimeAug`
             if stage := without_annotations(step):

@@ -73,7 +73,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         raise UserError(f'{path} does not exist.')
     try:
         if path.suffix == '.safetensors':
-            content = safetensors.torch.load_file(path)
+            content: Any = safetensors.torch.load_file(path)
         else:
             if zipfile.is_zipfile(path):
                 with zipfile.ZipFile(path) as archive:  # torch would hand these to its interpreter

@@ -196,8 +196,7 @@ class ConsensusTestLoop(_Evaluation, TestLoop):
         runner._load_from, runner._resume = None, False
         super().__init__(runner, *args, **kwargs)
 
-    def _load(self) -> None:
-        path = locate(self.source)
+    def _load(self, path: Path) -> None:
         checkpoint = read_checkpoint(path)
         load_weights(unwrap(self.runner.model), checkpoint, path, purpose='test')
         self.runner.call_hook('after_load_checkpoint', checkpoint=checkpoint)
@@ -211,7 +210,7 @@ class ConsensusTestLoop(_Evaluation, TestLoop):
 
     def run(self) -> dict[str, float]:
         if self.source is not None:
-            self._load()
+            self._load(locate(self.source))
         metrics = self.evaluate() or {}
         if self.report is not None:
             say(class_table(self.report))

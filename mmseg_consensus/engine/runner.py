@@ -57,6 +57,10 @@ class ConsensusRunner(Runner):
     It reads two more top-level settings: `total_batch_size` and `amp`.
     """
 
+    _resume: bool
+    _resume_from: Path | None = None
+    optim_wrapper: Any
+
     @classmethod
     def from_cfg(cls, cfg: Config) -> 'ConsensusRunner':
         cfg = copy.deepcopy(cfg)
@@ -171,7 +175,7 @@ class ConsensusRunner(Runner):
             compile_core(unwrap(self.model), **(options if isinstance(options, dict) else {}))
 
     def load_or_resume(self) -> None:
-        if self._resume and not self._has_loaded:
+        if self._resume_from and not self._has_loaded:
             self.resume(self._resume_from)
         elif self._load_from is not None and not self._has_loaded:
             self.load_checkpoint(self._load_from)
@@ -226,7 +230,7 @@ class ConsensusRunner(Runner):
             dataset_meta=self.train_dataloader.dataset.metainfo,
             history=self.history,
         )
-        checkpoint = dict(
+        checkpoint: dict[str, Any] = dict(
             meta=meta,
             state_dict=unwrap(self.model).state_dict(),
             # Stock tools expect this key. The real one holds objects.

@@ -28,7 +28,7 @@ class BiLSTMs(nn.Module):
     def _scan(lstm: nn.LSTM, x: Tensor) -> Tensor:
         # A cell state sums over the whole scan, which is too long for half precision.
         with torch.autocast(x.device.type, enabled=False):
-            return lstm(x.to(lstm.weight_ih_l0.dtype))[0]
+            return lstm(x.to(next(lstm.parameters()).dtype))[0]
 
 
 class LargeKernel(nn.Module):

@@ -64,8 +64,8 @@ class Labeller:
             pictures: Each view as the test pipeline gives it: (3, h, w), BGR, not normalised.
             metas: Each view's `ori_shape`, and its `flip` and `flip_direction` if any.
         """
-        head = self.model.decode_head
-        head = head[-1] if isinstance(head, nn.ModuleList) else head
+        heads = self.model.decode_head
+        head: Any = heads[-1] if isinstance(heads, nn.ModuleList) else heads
         views = [self._view(picture, meta) for picture, meta in zip(pictures, metas)]
         threshold = head.threshold if head.out_channels == 1 else None
         return label_map(views, classes=head.out_channels, threshold=threshold)

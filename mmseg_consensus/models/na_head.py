@@ -102,6 +102,7 @@ class NAHead(ConsensusHead):
         self.softmax_axis = softmax_axis
         self.category_loss_weight = category_loss_weight
         width = attention_channels or (channels if lite else channels // 2)
+        self.attention_channels = width
         hidden = category_channels or self.in_channels
 
         def project(depth: int) -> nn.Sequential:
@@ -111,7 +112,8 @@ class NAHead(ConsensusHead):
         self.pixel = self.block(self.in_channels, channels, 1 if lite else 3)
         self.conv_cate = nn.Conv2d(hidden, self.out_channels, 1)
         self.pc0, self.pc1, self.pc2 = project(2), project(2), project(1)
-        self.pc3, self.pc4 = (project(2), project(1)) if cra else (None, None)
+        self.pc3 = project(2) if cra else None
+        self.pc4 = project(1) if cra else None
         self.pyconv = PyConv(channels // 2, self.block) if pyconv else None
         if lite:
             self.conv_seg = nn.Conv2d(width + channels, self.out_channels, 1)

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from typing import Any
 
 import torch
 
@@ -100,7 +101,7 @@ def run_on_slurm(runs: list[Run], *, partition: str, processes: int) -> None:
     jobs = {}
     for run in runs:
         folder, record = run.folder / 'slurm', run.folder / 'slurm' / 'job_id'
-        job = submitit.SlurmJob(folder, record.read_text()) if record.exists() else None
+        job: Any = submitit.SlurmJob(folder, record.read_text()) if record.exists() else None
         if job is None or job.done(force_check=True):
             try:
                 executor = submitit.SlurmExecutor(folder)
@@ -120,8 +121,8 @@ def run_on_slurm(runs: list[Run], *, partition: str, processes: int) -> None:
                 str(run.log),
                 *_command(run, processes),
             ]
-            job = executor.submit(subprocess.check_call, logged)  # type: ignore[assignment]
-            write_text(record, str(job.job_id))  # type: ignore[union-attr]
+            job = executor.submit(subprocess.check_call, logged)
+            write_text(record, str(job.job_id))
         jobs[job] = run
-    for done, job in enumerate(submitit.helpers.as_completed(jobs, poll_frequency=2), 1):
+    for done, job in enumerate(submitit.helpers.as_completed(list(jobs), poll_frequency=2), 1):
         _announce(jobs[job], done, len(runs))

@@ -80,7 +80,7 @@ def _markdown(rows: list[dict[str, Any]]) -> str:
 def _plot(rows: list[dict[str, Any]], scores: list[list[float]], path: Path) -> None:
     figure = Figure((8, 1.5 + 0.4 * len(rows)), layout='constrained')
     axes = figure.subplots()
-    marks = {}
+    marks: dict[str, Any] = {}
     for y, (row, seeds) in enumerate(zip(rows, scores)):
         if seeds:
             marks['mean and standard deviation'] = axes.errorbar(

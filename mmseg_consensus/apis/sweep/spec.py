@@ -132,7 +132,8 @@ def read_variants(
     shared.pop('work_dir', None)
     shared = customise(customise(shared, options=spec.get('common')), options=options)
 
-    variants, seen = [], {}
+    variants = []
+    seen: dict[str, str] = {}
     for name, overrides in named.items():
         try:
             cfg = customise(shared, options=overrides)
