@@ -110,9 +110,9 @@ def test_runs_are_spread_over_the_gpus():
 
 def test_slurm(config, tmp_path, monkeypatch):
     pytest.importorskip('submitit')
-    scripts = dict(  # a cluster of one, which runs each job as it is submitted
+    scripts = dict(  # a cluster of one, which starts each job at once
         sbatch='cp "$1" submitted.sh; export SLURM_JOB_ID=$$ SUBMITIT_EXECUTOR=slurm\n'
-        'bash "$1" >&2; echo "Submitted batch job $$"',
+        '(sleep 1; bash submitted.sh) > job.txt 2>&1 & echo "Submitted batch job $$"',
         srun='while [[ $1 == --* ]]; do [[ $1 == --unbuffered ]] || shift; shift; done; exec "$@"',
         sacct='echo "JobID|State|NodeList"',
     )

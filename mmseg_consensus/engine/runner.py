@@ -152,7 +152,7 @@ class ConsensusRunner(Runner):
         source = Path(self.cfg.filename or 'config.py')
         dumped = Path(self.work_dir, source.name).with_suffix('.py')
         if self.rank == 0 and not (self.cfg.filename and dumped.resolve() == source.resolve()):
-            write_text(dumped, Config(self.cfg.to_dict()).pretty_text)
+            write_text(dumped, Config(dict(self.cfg.to_dict(), resume=False)).pretty_text)
 
     def _prepare_data(self) -> None:
         """Settles the batch size, and checks both splits at once."""
