@@ -76,10 +76,11 @@ def test_dropout_is_stock_dropout():
     torch.testing.assert_close(*outputs)
 
 
-def test_bilstms_scan_columns_then_rows():
+@pytest.mark.parametrize('size', [(5, 7), (41, 37)])  # the second is scanned in parts
+def test_bilstms_scan_columns_then_rows(size):
     net, x = (
         BiLSTMs(3, 4).double(),
-        torch.randn(2, 3, 5, 7, dtype=torch.float64, requires_grad=True),
+        torch.randn(2, 3, *size, dtype=torch.float64, requires_grad=True),
     )
     assert_same_function(lambda: net(x), lambda: literal.bilstms(net, x), [x, *net.parameters()])
 
@@ -128,7 +129,8 @@ def test_units_are_stock_plugins(kind):
 
 
 def train_step(model, classes=5):
-    losses = model(torch.randn(1, 3, 64, 64), samples(torch.randint(classes, (1, 64, 64))), 'loss')
+    labels = torch.randint(classes, (1, 2, 2)).repeat_interleave(32, 1).repeat_interleave(32, 2)
+    losses = model(torch.randn(1, 3, 64, 64) + labels, samples(labels), 'loss')
     loss = model.parse_losses(losses)[0]
     loss.backward()
     return loss
@@ -141,7 +143,7 @@ def test_every_parameter_moves_at_batch_size_one(network):
     model.train()
     before = copy.deepcopy(dict(model.named_parameters()))
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)  # no decay to move them
-    for _ in range(12):
+    for _ in range(30):
         optimizer.zero_grad()
         train_step(model)
         optimizer.step()

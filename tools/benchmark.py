@@ -11,13 +11,15 @@ import sys
 from pathlib import Path
 
 import torch
+from mmengine.logging import MMLogger
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+import mmseg_consensus  # noqa: F401  # isort: skip  (first, so that MMSeg's import is quiet)
 from benchmarks import networks, parts
 from benchmarks.common import Setting
 from mmseg_consensus.apis.measure import peak_bytes, seconds
-from mmseg_consensus.engine.console import hush
+from mmseg_consensus.engine.console import calm
 
 GROUPS = {
     rows.__name__: rows
@@ -39,7 +41,7 @@ def main() -> None:
     args = parser.parse_args()
     setting = Setting(torch.device(args.device), args.scale)
     torch.backends.cudnn.benchmark = True  # as MMSeg's runtime config has it
-    hush()
+    calm(MMLogger.get_current_instance())
     print(f'torch {torch.__version__} on {args.device}, {torch.get_num_threads()} threads\n')
     print('| Work | Ours (ms) | Peer (ms) | Faster | Ours (MB) | Peer (MB) | Memory |')
     print('|---|---:|---:|---:|---:|---:|---:|')

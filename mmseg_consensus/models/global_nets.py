@@ -8,6 +8,11 @@ import torch
 from mmcv.cnn import ConvModule
 from torch import Tensor, nn
 
+from ..ops.bands import capturing
+from .layers import recompute
+
+_CHUNK = 2560  # positions
+
 
 class BiLSTMs(nn.Module):
     """Eq. 3 to 8: one BiLSTM down the columns, then one along the rows."""
@@ -26,9 +31,16 @@ class BiLSTMs(nn.Module):
 
     @staticmethod
     def _scan(lstm: nn.LSTM, x: Tensor) -> Tensor:
-        # A cell state sums over the whole scan, which is too long for half precision.
-        with torch.autocast(x.device.type, enabled=False):
-            return lstm(x.to(next(lstm.parameters()).dtype))[0]
+        def run(sequences: Tensor) -> Tensor:
+            # A cell state sums over the whole scan, which is too long for half precision.
+            with torch.autocast(x.device.type, enabled=False):
+                return lstm(sequences.to(next(lstm.parameters()).dtype))[0]
+
+        if capturing() or x.device.type != 'cpu' or not x.requires_grad or x[..., 0].numel() <= _CHUNK:
+            return run(x)
+        # For training, oneDNN keeps over 20 times its output. So it runs again, a part at a time.
+        parts = x.split(max(_CHUNK // len(x), 1), dim=1)
+        return torch.cat([recompute(lstm, run, part) for part in parts], dim=1)
 
 
 class LargeKernel(nn.Module):

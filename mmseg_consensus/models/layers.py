@@ -4,10 +4,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
+import torch
 from mmcv.cnn import ConvModule
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.utils.checkpoint import checkpoint
+
+from ..ops.bands import capturing
 
 
 def finish(block: ConvModule, x: Tensor) -> Tensor:
@@ -19,6 +22,8 @@ def finish(block: ConvModule, x: Tensor) -> Tensor:
 
 def recompute(owner: nn.Module, function: Callable[..., Any], *inputs: Any) -> Any:
     """`function(*inputs)`, with its activations rebuilt for the backward pass rather than kept."""
+    if not torch.is_grad_enabled() or capturing():  # a compiler makes this choice for itself
+        return function(*inputs)
     return checkpoint(
         function,
         *inputs,

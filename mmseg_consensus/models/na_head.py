@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from ..ops.attention import channel_relations, class_context, per_picture_conv, spatial_weights
 from ..ops.bands import map_bands, take_rows
 from .head import ConsensusHead
-from .layers import finish
+from .layers import finish, recompute
 
 SOFTMAX_AXES = ('pixels', 'pixels-unscaled', 'classes')
 
@@ -151,7 +151,12 @@ class NAHead(ConsensusHead):
         if self.lite:
             return map_bands(self.concat_conv(self.conv_cate, maps), bands)
         conv = self.concat_conv(self.category.conv, maps)
-        return map_bands(lambda rows: self.conv_cate(finish(self.category, conv(rows))), bands)
+
+        def classify(x: Tensor) -> Tensor:
+            return self.conv_cate(finish(self.category, x))
+
+        # The widest activation of the head is cheaper to normalise twice than to keep.
+        return map_bands(lambda rows: recompute(self.category, classify, conv(rows)), bands)
 
     def outputs(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
         """The prediction and f_cate, both (B, N, H, W)."""

@@ -66,11 +66,11 @@ def _loss_and_gradient(
     tile: Tensor, target: Tensor, class_weight: Tensor | None, ignore_index: int
 ) -> Tensor:
     """The four sums for one (B, rows, C, columns) tile, which is overwritten by its gradient."""
-    labelled = (target != ignore_index).to(tile.dtype)
-    target = target.masked_fill(target == ignore_index, 0)
+    counted = target != ignore_index
+    labelled, target = counted.to(tile.dtype), target * counted
     weight = labelled if class_weight is None else class_weight[target] * labelled
     margin = tile.sub_(tile.amax(2, keepdim=True)).gather(2, target)
     total = tile.exp_().sum(2, keepdim=True)
     tile.mul_(weight / total).scatter_add_(2, target, -weight)
-    terms = [(total.log() - margin) * weight, weight, (margin == 0) * labelled, labelled]
-    return torch.stack(terms).flatten(1).sum(1)
+    terms = [total.log_().sub_(margin).mul_(weight), weight, margin.eq_(0).mul_(labelled), labelled]
+    return torch.stack([term.sum() for term in terms])
