@@ -1,1 +1,45 @@
-Models: []
+Models:
+- Name: nanet-r18-camvid
+  Config: configs/nanet/nanet_r18_320x384_4k_camvid.py
+  Weights: zoo/nanet-r18-camvid.pth
+  Metadata:
+    SHA256: c5e93d2692ed91d37f56893e71b10288fc9439d66b304915f672966146b910b9
+    License: CC BY-NC 4.0
+    Training Data: CamVid
+    Iterations: 4000
+    Batch Size: 4
+    Crop Size:
+    - 320
+    - 384
+    Optimizer: AdamW, learning rate 0.01
+    Mixed Precision: true
+    Seed: 0
+  Results:
+  - Task: Semantic Segmentation
+    Dataset: CamVid val
+    Metrics:
+      aAcc: 93.86
+      mIoU: 73.48
+      mAcc: 86.12
+- Name: cfnet-r18-camvid
+  Config: configs/cfnet/cfnet_r18_320x384_4k_camvid.py
+  Weights: zoo/cfnet-r18-camvid.pth
+  Metadata:
+    SHA256: bf9931b5373c61f89f38c7228f2c6246d3e2bf607df218fb6560b1e8fd0dbcde
+    License: CC BY-NC 4.0
+    Training Data: CamVid
+    Iterations: 4000
+    Batch Size: 4
+    Crop Size:
+    - 320
+    - 384
+    Optimizer: AdamW, learning rate 0.01
+    Mixed Precision: true
+    Seed: 0
+  Results:
+  - Task: Semantic Segmentation
+    Dataset: CamVid val
+    Metrics:
+      aAcc: 93.62
+      mIoU: 73.63
+      mAcc: 87.17
