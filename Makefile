@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint benchmark
+.PHONY: install demo predict test lint benchmark
 
 install: .venv/installed
 
@@ -12,6 +12,9 @@ install: .venv/installed
 
 demo: install
 	$(BIN)/mmseg-consensus demo
+
+predict: install
+	$(BIN)/mmseg-consensus predict nanet-r18-camvid "$(INPUT)"
 
 test: install
 	$(BIN)/pytest -q -n 2

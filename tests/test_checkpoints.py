@@ -51,6 +51,8 @@ def test_a_pickle_does_not_run(zipped, config):
     ('line', 'cause'),
     [
         ("__import__('os').mkdir('ran')", 'not plain data'),
+        ("model = dict(type='RandomResize', resize_type='os.mkdir', path='ran')", 'refers to'),
+        ("model = dict(type='DiceLoss', class_weight='weights.pkl')", 'refers to'),
         ("x = __import__('os').mkdir('ran')", 'not plain data'),
         ("model = dict(type='os.mkdir', path='ran')", 'not registered'),
         (

@@ -1,6 +1,7 @@
 """The config inside a checkpoint, read as data: it is parsed, never executed."""
 
 import ast
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from ..errors import UserError
 _KEPT = ('model', 'val_dataloader', 'test_dataloader', 'tta_pipeline')
 # Settings that make a layer open another file, or the registry import a module.
 _DROPPED = ('_scope_', 'init_cfg', 'pretrained', 'loss_decode', 'train_cfg', 'backend_args')
+_PATHS = ('data_root', 'ann_file', 'img_path', 'seg_map_path', 'img_suffix', 'seg_map_suffix')
 _REGISTRIES = (registry.MODELS, registry.DATASETS, registry.TRANSFORMS)
 
 
@@ -53,6 +55,21 @@ def _registered(name: object) -> bool:
     )
 
 
+def _references(value: Any) -> Iterator[str]:
+    """Strings that a registered class might import or open, such as `resize_type='os.system'`."""
+    if isinstance(value, dict):
+        value = [
+            item
+            for key, item in value.items()
+            if key != 'classes' and not (key in _PATHS and isinstance(item, str))
+        ]
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from _references(item)
+    elif isinstance(value, str) and '.' in value:
+        yield value
+
+
 def stored_config(checkpoint: dict, path: Path) -> Config:
     """A config that rebuilds the checkpoint's model and tests it."""
     try:
@@ -71,6 +88,8 @@ def stored_config(checkpoint: dict, path: Path) -> Config:
             node.pop(key, None)
         if 'type' in node and not _registered(node['type']):
             raise UserError(f'{path} names the type {node["type"]!r}, which is not registered.')
+    for text in _references(kept):
+        raise UserError(f'{path} holds a config that is not plain data: it refers to {text!r}.')
     for split in ('val', 'test'):
         if loader := kept.get(f'{split}_dataloader'):
             loader.update(batch_size=1, num_workers=2)

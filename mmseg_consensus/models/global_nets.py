@@ -36,7 +36,12 @@ class BiLSTMs(nn.Module):
             with torch.autocast(x.device.type, enabled=False):
                 return lstm(sequences.to(next(lstm.parameters()).dtype))[0]
 
-        if capturing() or x.device.type != 'cpu' or not x.requires_grad or x[..., 0].numel() <= _CHUNK:
+        if (
+            capturing()
+            or x.device.type != 'cpu'
+            or not x.requires_grad
+            or x[..., 0].numel() <= _CHUNK
+        ):
             return run(x)
         # For training, oneDNN keeps over 20 times its output. So it runs again, a part at a time.
         parts = x.split(max(_CHUNK // len(x), 1), dim=1)
