@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import sys
 import time
@@ -148,6 +149,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     if 'local_rank' in arguments:
         os.environ.setdefault('LOCAL_RANK', str(arguments.pop('local_rank')))
     hush()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a class name may not fit the console's encoding
+        sys.stdout.reconfigure(errors='backslashreplace')
     job = getattr(importlib.import_module(f'.apis.{name}', __package__), name)
     try:
         result = job(**arguments)

@@ -56,7 +56,7 @@ class Progress:
 
     def __init__(self, label: str, total: int, *, done: int = 0, interval: float = 15) -> None:
         self.label, self.total, self.interval = label, total, interval
-        self.first = done
+        self.first, self.warming_up = done, True
         self.started = self.said = time.monotonic()
 
     def due(self) -> bool:
@@ -66,3 +66,5 @@ class Progress:
         self.said = time.monotonic()
         left = round((self.said - self.started) / (done - self.first) * (self.total - done))
         say(f'{self.label} {done}/{self.total}{detail}, {datetime.timedelta(seconds=left)} left')
+        if self.warming_up:  # the first steps are slow, and would skew every later estimate
+            self.first, self.started, self.warming_up = done, self.said, False

@@ -70,7 +70,7 @@ class ConsensusTrainLoop(IterBasedTrainLoop):
             while self._iter < self._max_iters and not self.stop_training:
                 runner.model.train()
                 losses.append(self.run_iter(next(data)))
-                if progress.due() or self._iter == progress.first + 1:
+                if progress.due() or (progress.warming_up and len(losses) == 5):
                     progress.report(self._iter, f', loss {sum(losses) / len(losses):.3f}')
                     losses.clear()
                 self._validate_if_due()
