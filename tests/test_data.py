@@ -117,6 +117,17 @@ def test_255_stays_ignore_if_another_split_holds_a_one(data):
     assert np.unique(labels(data)).tolist() == [0, 255]
 
 
+@pytest.mark.parametrize('coloured', [False, True])
+def test_a_last_line_can_be_ignored(coloured, data):
+    expected = np.where(labels(data) == 4, 255, labels(data))
+    (data / 'classes.txt').write_text(
+        (data / 'classes.txt').read_text().replace('triangle', '(ignore)')
+    )
+    if coloured:
+        WAYS['colours'](data)
+    assert np.array_equal(labels(data), expected) and expected.max() == 255
+
+
 def test_all_faults_are_listed_at_once(data):
     (data / 'masks/train/0000.png').unlink()
     picture = data / 'images/train/0001.png'

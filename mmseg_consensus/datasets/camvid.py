@@ -3,10 +3,8 @@
 from mmseg.datasets import BaseSegDataset
 from mmseg.registry import DATASETS
 
-from .masks import IGNORE
 from .pairs import list_pairs
 
-_VOID = 11
 _COLOURS = {
     'sky': [128, 128, 128],
     'building': [128, 0, 0],
@@ -26,8 +24,9 @@ _COLOURS = {
 class CamVidDataset(BaseSegDataset):
     """Road scenes by Brostow, Fauqueur and Cipolla. Pictures may be PNG or JPEG; 11 is void."""
 
-    METAINFO = dict(classes=tuple(_COLOURS), palette=list(_COLOURS.values()), void_colour=[0, 0, 0])
+    METAINFO = dict(
+        classes=tuple(_COLOURS), palette=list(_COLOURS.values()), void_id=11, void_colour=[0, 0, 0]
+    )
 
     def load_data_list(self) -> list[dict]:
-        label_map = {**(self.label_map or {}), _VOID: IGNORE}
-        return [{**pair, 'label_map': label_map} for pair in list_pairs(self)]
+        return list_pairs(self)

@@ -11,6 +11,7 @@ from mmseg.registry import DATASETS
 
 from ..errors import UserError, listing
 from .configs import expected_paths, leaves, nodes
+from .folder import VOID, FolderDataset
 from .masks import IGNORE, MAX_CLASSES, Code, interpret
 from .pairs import list_pairs
 from .scan import mask_facts, picture_facts, scan
@@ -154,6 +155,8 @@ def _label(part: _Part, codes: set[Code], split: Split) -> list[str]:
         if unknown := [code for code in held if code not in table]:
             names = ', '.join(map(str, unknown[:3])) + ', ...' * (len(unknown) > 3)
             known = f'none of the {len(metainfo["classes"])} classes has'
+            if isinstance(part.dataset, FolderDataset):
+                known += f': list it in classes.txt, as a class or as {VOID}'
             problems.append(f'{path} holds {names}, which {known} (ids start at 0; 255 is ignored)')
             continue
         pair['mask_labels'] = {code: table[code] for code in held}

@@ -12,6 +12,7 @@ from ..errors import UserError
 from .masks import MAX_CLASSES
 from .pairs import list_pairs, read_lines
 
+VOID = '(ignore)'  # a last line of this name gives an id and a colour to ignore
 _GAP = r'[\s,;:=]+'
 _COLOUR = re.compile(
     rf'{_GAP}(?:#(?P<hex>[0-9a-f]{{6}})|(?:rgb)?[(\["]?(\d+){_GAP}(\d+){_GAP}(\d+)[)\]"]?)$',
@@ -26,7 +27,7 @@ def default_colour(label: int) -> list[int]:
     return [round(255 * channel) if label else 0 for channel in shade]
 
 
-def read_classes(path: Path) -> dict[str, list]:
+def read_classes(path: Path) -> dict[str, Any]:
     """`classes` and `palette` from a name a line, each optionally with `#rrggbb` or `R G B`."""
     if not path.is_file():
         raise UserError(f'{path} is missing. It lists the classes, a name a line, from id 0.')
@@ -48,10 +49,8 @@ def read_classes(path: Path) -> dict[str, list]:
             raise UserError(f'{path}, line {number}: {name!r} is listed twice.')
         classes.append(name.strip('"'))
         palette.append(colour)
-        if len(classes) > MAX_CLASSES:
+        if len(classes) - name.endswith(VOID) > MAX_CLASSES:
             raise UserError(f'{path} lists more than {MAX_CLASSES} classes, the limit.')
-    if len(classes) < 2:
-        raise UserError(f'{path} needs two classes or more. The background counts as one.')
     numbered = [match for name in classes if (match := _NUMBERED.fullmatch(name))]
     if len(numbered) == len(classes):
         if [int(match[1]) for match in numbered] != list(range(len(classes))):
@@ -59,7 +58,15 @@ def read_classes(path: Path) -> dict[str, list]:
                 f"{path}: a class's id is its place in the list, so number from 0 in order."
             )
         classes = [match[2] for match in numbered]
-    return dict(classes=classes, palette=palette)
+    void: dict[str, Any] = {}
+    if VOID in classes[:-1]:
+        raise UserError(f'{path}: {VOID} must be the last line.')
+    if VOID in classes:
+        classes.pop()
+        void = dict(void_id=len(classes), void_colour=palette.pop())
+    if len(classes) < 2:
+        raise UserError(f'{path} needs two classes or more. The background counts as one.')
+    return dict(classes=classes, palette=palette, **void)
 
 
 @DATASETS.register_module()

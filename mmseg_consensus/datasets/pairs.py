@@ -8,6 +8,7 @@ from pathlib import Path
 from mmseg.datasets import BaseSegDataset
 
 from ..errors import UserError
+from .masks import IGNORE
 from .pictures import is_picture, walk
 
 
@@ -46,11 +47,12 @@ def list_pairs(dataset: BaseSegDataset) -> list[dict]:
         left = {name: [f for f in files if f not in taken] for name, files in pictures.items()}
         pictures = {name: files for name, files in left.items() if files}
     listed = dataset.ann_file and not os.path.isdir(dataset.ann_file)
+    label_map = dataset.label_map
+    if 'void_id' in dataset.metainfo:
+        label_map = {**(label_map or {}), dataset.metainfo['void_id']: IGNORE}
     pairs = []
     for name in filter(None, read_lines(dataset.ann_file) if listed else pictures):
-        pair = dict(
-            label_map=dataset.label_map, reduce_zero_label=dataset.reduce_zero_label, seg_fields=[]
-        )
+        pair = dict(label_map=label_map, reduce_zero_label=dataset.reduce_zero_label, seg_fields=[])
         for key, found, folder, suffix in (
             ('img_path', pictures, picture_dir, dataset.img_suffix),
             ('seg_map_path', masks, mask_dir, dataset.seg_map_suffix),
