@@ -17,8 +17,8 @@ _SMALL = {
     'optim_wrapper.paramwise_cfg': None,
     'optim_wrapper.optimizer.lr': 0.004,
     'total_batch_size': 8,
-    'train_cfg': dict(max_iters=700, val_interval=350),
-    'default_hooks.checkpoint.interval': 350,
+    'train_cfg': dict(max_iters=1000, val_interval=500),
+    'default_hooks.checkpoint.interval': 500,
     'amp': False,
 }
 _NETWORKS = {

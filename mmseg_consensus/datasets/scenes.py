@@ -13,10 +13,11 @@ CLASSES = {
     'box': '#f2c53d',
     'triangle': '#7d3cc8',
 }
+_TINTS = {2: (200, 90, 70), 3: (200, 180, 80), 4: (130, 80, 170)}
 
 
 def scene(rng: np.random.Generator, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """An RGB picture and its mask. Shapes have random colours, so only their outline tells."""
+    """An RGB picture and its mask. Each kind of shape has a loose family of colours."""
     rows, columns = np.mgrid[:height, :width]
     horizon = height * rng.uniform(0.3, 0.6) + (columns - width / 2) * rng.uniform(-0.2, 0.2)
     mask = (rows > horizon).astype(np.uint8)
@@ -29,7 +30,7 @@ def scene(rng: np.random.Generator, height: int, width: int) -> tuple[np.ndarray
         centre = rng.uniform(0.15, 0.85, 2) * (width, height)
         outline = centre + radius * np.stack([np.cos(angles), np.sin(angles)], axis=1)
         inside = cv2.fillPoly(np.zeros_like(mask), [outline.round().astype(np.int32)], (1,)) > 0
-        mask[inside], picture[inside] = label, rng.uniform(0, 255, 3)
+        mask[inside], picture[inside] = label, rng.normal(_TINTS[label], 35)
     return (picture + rng.normal(0, 6, picture.shape)).clip(0, 255).astype(np.uint8), mask
 
 
