@@ -75,8 +75,9 @@ class AxisMap(NamedTuple):
 
 def tile_shape(values_per_pixel: int, device: torch.device) -> tuple[int, int]:
     """Rows and columns of a tile: within a CPU's cache, or large enough to fill a GPU."""
-    budget, columns = (2**20, 128) if device.type == 'cpu' else (2**27, 1024)
-    return min(max(budget // (values_per_pixel * columns), 16), columns), columns
+    budget, side = (5 * 2**18, 128) if device.type == 'cpu' else (2**27, 1024)
+    pixels = budget // values_per_pixel
+    return min(max(pixels // side, 16), side), side if pixels < 2 * side**2 else 2 * side
 
 
 def expand(source: Tensor, rows: Block, columns: Block) -> Tensor:

@@ -55,6 +55,7 @@ def upsampled_cross_entropy(
                 shrunk = rows.matrix.T.expand(batch, -1, -1) @ tile.flatten(2)
                 shrunk = shrunk.unflatten(2, (classes, -1)) @ columns.matrix
                 band_grad.index_add_(3, columns.source, shrunk)
+                del tile  # before the next is made
             grad.transpose(1, 2).index_add_(1, rows.source, band_grad)
         loss, weight, correct, count = torch.stack(sums).sum(0)
     # Zero in value, and `grad` in gradient.
