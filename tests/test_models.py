@@ -43,7 +43,7 @@ def test_head_is_the_literal_head(kind, options, align_corners):
         options['category_channels'] = 6
     head = randomise(kind(WIDTHS, align_corners=align_corners, **options)).double()
     oracle = literal.na_head if kind is NAHead else literal.cf_head
-    for maps in (pyramid(2, 19, 27), pyramid(1, 9, 17)):
+    for maps in (pyramid(2, 19, 27), pyramid(1, 9, 13)):
         tensors = [*maps, *head.parameters()]
         assert_same_function(
             lambda m=maps: head.outputs(m), lambda m=maps: oracle(head, m), tensors

@@ -25,7 +25,7 @@ def leaf(*shape):
 def test_concat_conv(seed, align_corners):
     rng = random.Random(seed)
     batch, kernel = rng.randint(1, 2), rng.choice([1, 3])
-    height, width = (rng.randint(1, 4 if seed < 4 else 70) for _ in range(2))
+    height, width = ((rng.randint(1, 4) if seed < 4 else rng.randint(18, 70)) for _ in range(2))
     # The wide maps are projected, and the narrow ones convolved directly. The last is the finest.
     levels = ((3, 1), (4, 2), (300, 4), (200, 8), (2, 0.6))
     maps = [leaf(batch, c, int(-(-height // s)), int(-(-width // s))) for c, s in levels]

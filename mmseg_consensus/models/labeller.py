@@ -168,9 +168,12 @@ class _Mosaic:
     def __init__(self, window_row: Callable[[int], Tensor]) -> None:
         self.window_row = window_row
         self.held = {0: window_row(0)}
-        self.shape, self.dtype = self.held[0].shape, self.held[0].dtype
+        first = self.held[0]
+        self.shape, self.dtype, self.device = first.shape, first.dtype, first.device
 
-    def __call__(self, rows: Tensor) -> Tensor:
+    def __call__(self, rows: slice | Tensor) -> Tensor:
+        if isinstance(rows, slice):
+            rows = torch.arange(rows.start, rows.stop, device=self.device)
         numbers, local = rows // self.shape[1], rows % self.shape[1]
         needed = numbers.unique().tolist()
         self.held = {number: self.held[number] for number in needed if number in self.held}

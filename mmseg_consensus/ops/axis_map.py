@@ -14,10 +14,10 @@ from .bilinear import Axis
 
 
 class Block(NamedTuple):
-    """Target samples `target` are `matrix @ x[source]`."""
+    """Target samples `target` are `matrix @ x[source]`. A slice spares gathering a copy."""
 
     target: slice
-    source: Tensor
+    source: slice | Tensor
     matrix: Tensor
 
 
@@ -69,7 +69,9 @@ class AxisMap(NamedTuple):
             used, column = source.unique(return_inverse=True)
             matrix = weight.new_zeros(len(source), len(used)).scatter_add_(1, column, weight)
             target = slice(number * size, number * size + len(source))
-            blocks.append(Block(target, used.to(device), matrix.to(device, dtype)))
+            span = slice(int(used[0]), int(used[-1]) + 1)
+            read = span if span.stop - span.start == len(used) else used.to(device)
+            blocks.append(Block(target, read, matrix.to(device, dtype)))
         return blocks
 
 

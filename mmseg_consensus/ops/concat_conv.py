@@ -18,6 +18,8 @@ from .bilinear import Axis, tiles
 
 # Moving one value through memory costs about as much as this many multiply-adds.
 _MOVE_COST = 120
+# Up to here, rearranging the kernel costs more than projecting saves.
+_FEW_PIXELS = 200
 
 
 class ConcatConv:
@@ -43,7 +45,7 @@ class ConcatConv:
             else:
                 self.fine.append(x)
                 direct.append(kernel)
-        self.kernel = torch.cat(direct, dim=1) if len(maps) > 1 else weight
+        self.kernel = torch.cat(direct, dim=1) if self.coarse else weight
 
     def __call__(self, rows: slice = WHOLE) -> Tensor:
         """The output's given rows, (B, C, rows, W)."""
@@ -56,7 +58,8 @@ class ConcatConv:
         ratio = x.shape[3] / self.width
         saved = x.shape[1] * self.taps**2 * (1 - ratio**2)
         moved = (self.taps * ratio) ** 2 + self.taps * ratio + 1
-        return bool(saved > _MOVE_COST * moved)
+        pixels = x.shape[0] * self.height * self.width
+        return bool(pixels > _FEW_PIXELS and saved > _MOVE_COST * moved)
 
     def _direct(self, rows: slice) -> Tensor:
         halo = self.taps // 2

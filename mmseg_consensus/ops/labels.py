@@ -16,7 +16,7 @@ class View(NamedTuple):
     `fetch(source rows)` returns those rows of the logits, as (1, rows, C, w).
     """
 
-    fetch: Callable[[Tensor], Tensor]
+    fetch: Callable[[slice | Tensor], Tensor]
     down: Sequence[Block]
     across: Sequence[Block]
 
@@ -40,7 +40,7 @@ def label_map(views: Sequence[View], *, classes: int, threshold: float | None = 
         checksum += sum(band.sum() for band in bands)
         for j, columns in enumerate(first.across):
             scores = (
-                expand(band.index_select(3, view.across[j].source), view.down[i], view.across[j])[0]
+                expand(band[..., view.across[j].source], view.down[i], view.across[j])[0]
                 for view, band in zip(views, bands)
             )  # each (rows, C, columns)
             if threshold is not None:

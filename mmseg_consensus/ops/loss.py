@@ -46,17 +46,17 @@ def upsampled_cross_entropy(
         grad = torch.zeros_like(logits)
         sums = []
         for rows in down:
-            band = logits.index_select(2, rows.source).transpose(1, 2).contiguous()
+            band = logits[:, :, rows.source].transpose(1, 2).contiguous()
             band_grad = torch.zeros_like(band)  # (B, source rows, C, w)
             for columns in across:
-                tile = expand(band.index_select(3, columns.source), rows, columns)
+                tile = expand(band[..., columns.source], rows, columns)
                 target = labels[:, rows.target, None, columns.target]
                 sums.append(_loss_and_gradient(tile, target, class_weight, ignore_index))
                 shrunk = rows.matrix.T.expand(batch, -1, -1) @ tile.flatten(2)
                 shrunk = shrunk.unflatten(2, (classes, -1)) @ columns.matrix
-                band_grad.index_add_(3, columns.source, shrunk)
+                band_grad[..., columns.source] += shrunk
                 del tile  # before the next is made
-            grad.transpose(1, 2).index_add_(1, rows.source, band_grad)
+            grad[:, :, rows.source] += band_grad.transpose(1, 2)
         loss, weight, correct, count = torch.stack(sums).sum(0)
     # Zero in value, and `grad` in gradient.
     carrier = (logits * grad).sum()
