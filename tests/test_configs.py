@@ -5,7 +5,6 @@ import re
 
 import pytest
 import torch
-from mmengine import Config
 from torch.utils.flop_counter import FlopCounterMode
 
 from mmseg_consensus import UserError
@@ -79,9 +78,7 @@ def test_cfnet_has_one_of_each_unit():
 
 
 def test_the_ocrnet_baseline_is_stock_ocrnet():
-    stock = Config._get_cfg_path('mmseg::ocrnet/ocrnet_hr48_4xb2-160k_cityscapes-512x1024.py', '')[
-        0
-    ]
+    stock = 'mmseg::ocrnet/ocrnet_hr48_4xb2-160k_cityscapes-512x1024.py'
     ours, theirs = (
         skeleton(read_config(name)) for name in ('ocrnet_hr48_512x1024_160k_cityscapes', stock)
     )
@@ -178,3 +175,8 @@ def test_profile_prints_each_unit():
         'CCT',
         'whole',
     ]
+
+
+def test_profile_takes_a_stock_head_with_several_outputs():
+    table = profile('mmseg::danet/danet_r50-d8_4xb2-40k_cityscapes-512x1024.py', size=(32, 32))
+    assert re.search(r'head +\| +23\.9\d', table)  # the NANet paper's Table 2 has 23.94 M

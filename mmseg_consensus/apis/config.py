@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+import mmseg
 from mmengine import Config, init_default_scope
 
 from ..datasets.configs import leaves, split_datasets
@@ -14,8 +15,10 @@ from .overrides import apply_overrides
 
 
 def find_config(name: str | Path) -> Path:
-    """A config file, or a shipped config by its name or its path in the repository."""
+    """A config file, one of MMSeg's as `mmseg::folder/file.py`, or a shipped one by its name."""
     path = Path(name)
+    if str(name).startswith('mmseg::'):
+        path = Path(mmseg.__file__).parent / '.mim' / 'configs' / str(name).removeprefix('mmseg::')
     if path.is_file():
         return path
     shipped = {file.stem: file for file in CONFIGS.glob('[!_]*/*.py')}

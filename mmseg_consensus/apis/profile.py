@@ -72,7 +72,7 @@ def parts(model: Any, size: Sequence[int], device: torch.device) -> list[Part]:
         for name in (prefix[:-1] for prefix in unit_prefixes(fast))
     ]
     features = fast.extract_feat(x)
-    pixels = _run_head(fast.decode_head, features)[0, 0].numel()
+    logits = _run_head(fast.decode_head, features)
     for handle in handles:
         handle.remove()
 
@@ -102,7 +102,7 @@ def parts(model: Any, size: Sequence[int], device: torch.device) -> list[Part]:
     )
     if isinstance(fast.decode_head, NAHead | CFHead):
         hosted = sum(p.literal for p in units['decode_head'])
-        head = head._replace(literal=_literal_head(fast.decode_head, pixels) + hosted)
+        head = head._replace(literal=_literal_head(fast.decode_head, logits[0, 0].numel()) + hosted)
     whole = Part(
         'whole',
         backbone.parameters + head.parameters,
