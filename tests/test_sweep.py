@@ -103,6 +103,12 @@ def test_a_killed_sweep_carries_on_and_reports_a_failure(config):
     assert len(finished()) == 5 and results()[0]['runs'] == '1'
 
 
+def test_a_sweep_fine_tunes_from_a_training_checkpoint(config, runs):
+    common = {'load_from': str(runs['nanet'] / 'iter_40.pth')}
+    sweep(spec(config(), common=common, variants=dict(base={})), work_dir='sweep')
+    assert 'Fine-tuning from' in next(Path('sweep').rglob('output.log')).read_text()
+
+
 def test_runs_are_spread_over_the_gpus():
     shares = slots(['0', '1', '4', '5', '7'], processes=2, jobs=1)
     assert [share['CUDA_VISIBLE_DEVICES'] for share in shares] == ['0,1', '4,5']

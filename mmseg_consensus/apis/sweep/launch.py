@@ -21,15 +21,10 @@ _SLURM_MINUTES = 3 * 24 * 60
 def _command(run: Run, processes: int) -> list[str]:
     config = run.folder / 'config.py'
     write_text(config, run.cfg.pretty_text)
-    train = [
-        '-m',
-        'mmseg_consensus',
-        'train',
-        str(config),
-        '--work-dir',
-        str(run.folder),
-        '--resume',
-    ]
+    train = ['-m', 'mmseg_consensus', 'train', str(config), '--work-dir', str(run.folder)]
+    # With nothing saved yet, --resume would carry on from `load_from`, and not fine-tune from it.
+    if not run.cfg.get('load_from') or any(run.folder.glob('*.pth')):
+        train.append('--resume')
     if processes == 1:
         return [sys.executable, *train]
     torchrun = ['-m', 'torch.distributed.run', '--standalone', f'--nproc_per_node={processes}']
