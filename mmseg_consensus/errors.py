@@ -1,10 +1,20 @@
 """The error for faults that the user can mend."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 
 class UserError(Exception):
     """Names the file or setting at fault, and the cause. Commands print it with no traceback."""
+
+
+@contextmanager
+def building_model() -> Iterator[None]:
+    """Reports what a layer raises about its arguments as a fault of the config."""
+    try:
+        yield
+    except (AssertionError, KeyError, TypeError, ValueError) as error:
+        raise UserError(f"The config's model cannot be built: {error}") from error
 
 
 def listing(items: Sequence[str], *, most: int = 5) -> str:

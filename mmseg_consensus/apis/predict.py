@@ -3,7 +3,7 @@
 import os
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
@@ -81,6 +81,11 @@ def _save(model: Segmenter, bgr: np.ndarray, labels: np.ndarray, out: Path, name
         file.write(cv2.imencode(suffix, painted)[1].data)
 
 
+def _frames(capture: cv2.VideoCapture) -> Iterator[np.ndarray]:
+    while (frame := capture.read()[1]) is not None:
+        yield frame
+
+
 def _video(model: Segmenter, path: Path, out: Path, name: str) -> None:
     """A mask for each frame, and one overlay video."""
     capture = cv2.VideoCapture(str(path))
@@ -89,10 +94,9 @@ def _video(model: Segmenter, path: Path, out: Path, name: str) -> None:
     for old in (out / 'masks' / name).glob('[0-9]' * 6 + '.png'):
         old.unlink()
     writer, count = None, 0
-    frames = iter(lambda: [capture.read()[1]], None)
-    for (bgr,) in tqdm(frames, path.name, expected or None, False, unit='frame', disable=None):
-        if bgr is None:
-            break
+    for bgr in tqdm(
+        _frames(capture), path.name, expected or None, False, unit='frame', disable=None
+    ):
         labels = model.label_bgr(bgr)
         save_mask(labels, model.palette, out / 'masks' / name / f'{count:06}.png')
         painted = _painted(model, bgr, labels, range(len(model.classes)))

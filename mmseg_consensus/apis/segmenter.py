@@ -22,7 +22,7 @@ from ..engine.console import hush
 from ..engine.sources import locate
 from ..engine.stored_config import stored_config
 from ..engine.weights import load_weights
-from ..errors import UserError
+from ..errors import UserError, building_model
 from ..models.labeller import Labeller
 
 Picture = str | Path | np.ndarray | Image.Image
@@ -54,11 +54,8 @@ def read_bgr(picture: Picture) -> np.ndarray:
 def build_model(cfg: Config) -> nn.Module:
     """The config's segmentor for one process, in evaluation mode, with nothing downloaded."""
     hush()
-    try:
-        with DefaultScope.overwrite_default_scope('mmseg'):
-            return revert_sync_batchnorm(MODELS.build(copy.deepcopy(cfg.model))).eval()
-    except (AssertionError, KeyError, TypeError, ValueError) as error:
-        raise UserError(f"The config's model cannot be built: {error}") from error
+    with building_model(), DefaultScope.overwrite_default_scope('mmseg'):
+        return revert_sync_batchnorm(MODELS.build(copy.deepcopy(cfg.model))).eval()
 
 
 class Segmenter:

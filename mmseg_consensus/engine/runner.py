@@ -19,7 +19,7 @@ from torch import nn
 
 from ..datasets.checks import check_splits
 from ..datasets.configs import split_datasets
-from ..errors import UserError
+from ..errors import UserError, building_model
 from ..files import sole_writer, write_text
 from ..models.optimise import compile_core, use_channels_last
 from .amp import with_amp
@@ -33,21 +33,16 @@ from .train_loop import batch_size_per_process
 from .weights import load_weights, unwrap
 
 _RUNS = itertools.count()
-_GUARDED = {
-    'IterBasedTrainLoop': 'ConsensusTrainLoop',
-    'ValLoop': 'ConsensusValLoop',
-    'TestLoop': 'ConsensusTestLoop',
-    'CheckpointHook': 'AtomicCheckpointHook',
+_LOOPS = {
+    'train_cfg': ('IterBasedTrainLoop', 'ConsensusTrainLoop'),
+    'val_cfg': ('ValLoop', 'ConsensusValLoop'),
+    'test_cfg': ('TestLoop', 'ConsensusTestLoop'),
 }
 
 
-def _guarded(cfg: Any, default: str) -> Any:
-    """A stock loop's or hook's config, with ours in its place."""
-    if not isinstance(cfg, dict) or (cfg.get('by_epoch') and 'type' not in cfg):
-        return cfg
-    kind = cfg.get('type', default)
-    options = {key: value for key, value in cfg.items() if key != 'by_epoch' or 'Hook' in default}
-    return {**options, 'type': _GUARDED.get(kind, kind)}
+def _guarded(cfg: dict, stock: str, ours: str) -> dict:
+    """A loop's or hook's config, with our type in place of the stock one."""
+    return {**cfg, 'type': ours} if cfg.get('type', stock) == stock else cfg
 
 
 @RUNNERS.register_module()
@@ -69,13 +64,14 @@ class ConsensusRunner(Runner):
         return super().from_cfg(cfg)
 
     def __init__(self, **kwargs: Any) -> None:
-        loops = dict(train_cfg='IterBasedTrainLoop', val_cfg='ValLoop', test_cfg='TestLoop')
-        kwargs.update({key: _guarded(kwargs.get(key), stock) for key, stock in loops.items()})
+        for key, types in _LOOPS.items():
+            loop = kwargs.get(key)
+            # With no type, MMEngine picks the loop by `by_epoch`.
+            if isinstance(loop, dict) and not loop.get('by_epoch'):
+                kwargs[key] = _guarded({k: v for k, v in loop.items() if k != 'by_epoch'}, *types)
         hooks = dict(kwargs.get('default_hooks') or {})
-        checkpoint = hooks.get('checkpoint', dict(interval=1))
-        hooks['checkpoint'] = checkpoint and _guarded(
-            {'type': 'CheckpointHook', **checkpoint}, 'Hook'
-        )
+        if (checkpoint := hooks.get('checkpoint', dict(interval=1))) is not None:
+            hooks['checkpoint'] = _guarded(checkpoint, 'CheckpointHook', 'AtomicCheckpointHook')
         # Loggers and visualisers are global by name: a second run in one process needs its own.
         kwargs['experiment_name'] = f'{kwargs.get("experiment_name") or "run"}{next(_RUNS) or ""}'
         if isinstance(kwargs.get('visualizer'), dict):
@@ -101,10 +97,8 @@ class ConsensusRunner(Runner):
         return logger
 
     def build_model(self, model: nn.Module | dict) -> nn.Module:
-        try:
+        with building_model():
             return super().build_model(model)
-        except (AssertionError, KeyError, TypeError, ValueError) as error:
-            raise UserError(f"The config's model cannot be built: {error}") from error
 
     def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
         use_channels_last(model)

@@ -88,7 +88,7 @@ def stored_config(checkpoint: dict, path: Path) -> Config:
             node.pop(key, None)
         if 'type' in node and not _registered(node['type']):
             raise UserError(f'{path} names the type {node["type"]!r}, which is not registered.')
-    for text in _references(kept):
+    if text := next(_references(kept), None):
         raise UserError(f'{path} holds a config that is not plain data: it refers to {text!r}.')
     for split in ('val', 'test'):
         if loader := kept.get(f'{split}_dataloader'):
