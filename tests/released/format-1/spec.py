@@ -1,0 +1,2 @@
+base = 'nanet/config.py'
+variants = {'FCA': {'model.decode_head.cra': False}, 'FCA + CRA': {}}
