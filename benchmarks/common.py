@@ -7,8 +7,7 @@ import torch
 from mmengine import Config
 from torch import Tensor
 
-from mmseg_consensus.apis.config import customise, read_config
-from mmseg_consensus.apis.segmenter import build_model
+from mmseg_consensus.config.reading import build_model, customise, read_config
 from tests.helpers import randomise
 
 NANET = 'nanet_hr48_512x1024_160k_cityscapes'

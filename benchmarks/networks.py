@@ -14,12 +14,12 @@ from mmseg.apis import MMSegInferencer, inference_model
 from PIL import Image
 
 from mmseg_consensus import Segmenter
-from mmseg_consensus.apis.export import WholePicture, to_onnx
 from mmseg_consensus.apis.predict import predict
+from mmseg_consensus.checkpoints.file import write_checkpoint
 from mmseg_consensus.datasets.scenes import scene
-from mmseg_consensus.engine.checkpoint_file import write_checkpoint
-from mmseg_consensus.models.labeller import Labeller, half_precision
-from mmseg_consensus.models.optimise import use_channels_last
+from mmseg_consensus.inference.graph import WholePicture, to_onnx
+from mmseg_consensus.inference.labeller import Labeller
+from mmseg_consensus.inference.optimise import half_precision, use_channels_last
 from tests.helpers import samples
 
 from .common import NANET, OCRNET, Row, Setting, agree, backward

@@ -12,9 +12,10 @@ from mmseg.structures import SegDataSample
 from torch import Tensor, nn
 
 from mmseg_consensus.engine import ExactIoUMetric
+from mmseg_consensus.inference.folding import inference_copy
+from mmseg_consensus.inference.labeller import Labeller
+from mmseg_consensus.inference.optimise import use_channels_last
 from mmseg_consensus.models import CCT, ICT, CFHead
-from mmseg_consensus.models.labeller import Labeller
-from mmseg_consensus.models.optimise import inference_copy, use_channels_last
 from mmseg_consensus.ops import consensus
 from tests import literal
 from tests.helpers import randomise, samples, segmentor

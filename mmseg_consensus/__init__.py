@@ -2,7 +2,7 @@
 
 from . import compat  # isort: skip  (first, so that MMSeg's import is quiet)
 from . import datasets, engine, models
-from .apis.segmenter import Segmenter, load
 from .errors import UserError
+from .inference.segmenter import Segmenter, load
 
 __all__ = ['Segmenter', 'UserError', 'compat', 'datasets', 'engine', 'load', 'models']

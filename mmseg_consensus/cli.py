@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from mmengine import DictAction
 
-from .engine.console import hush
+from .console import hush
 from .errors import UserError
 
 _MODEL = 'a work dir, a checkpoint or a model zoo name'

@@ -10,7 +10,7 @@ from mmengine.structures import PixelData
 from mmseg.structures import SegDataSample
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from mmseg_consensus.apis.segmenter import build_model
+from mmseg_consensus.config.reading import build_model
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, '-m', 'mmseg_consensus']

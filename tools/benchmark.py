@@ -18,8 +18,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 import mmseg_consensus  # noqa: F401  # isort: skip  (first, so that MMSeg's import is quiet)
 from benchmarks import networks, parts
 from benchmarks.common import Setting
-from mmseg_consensus.apis.measure import peak_bytes, seconds
-from mmseg_consensus.engine.console import calm
+from mmseg_consensus.console import calm
+from mmseg_consensus.profiling.measure import peak_bytes, seconds
 
 GROUPS = {
     rows.__name__: rows

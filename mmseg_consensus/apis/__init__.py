@@ -1,1 +1,1 @@
-"""One module for each job that the command line offers."""
+"""One module for each command."""

@@ -7,11 +7,11 @@ from typing import Any
 from mmengine import Config
 from prettytable import PrettyTable
 
+from ..config.reading import customise, read_config
 from ..datasets.checks import check_splits
 from ..datasets.configs import drop_masks, expected_paths, leaves, split_datasets
 from ..datasets.layout import folder_datasets
 from ..datasets.masks import IGNORE
-from .config import customise, read_config
 
 
 def check(

@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image
 
 from ..datasets.scenes import write_scenes
-from .drawing import colour, legend, save_grid
-from .segmenter import load
+from ..inference.segmenter import load
+from ..visualization.drawing import colour, legend, save_grid
 from .train import train
 
 _SMALL = {

@@ -11,11 +11,11 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
-from ..datasets.pictures import is_picture, walk
+from ..datasets.pictures import is_picture, read_bgr, walk
 from ..errors import UserError, listing
 from ..files import atomic
-from .drawing import legend, overlay, save_mask
-from .segmenter import Segmenter, load, read_bgr
+from ..inference.segmenter import Segmenter, load
+from ..visualization.drawing import legend, overlay, save_mask
 
 VIDEOS = ('.avi', '.m4v', '.mkv', '.mov', '.mp4', '.mpeg', '.mpg', '.webm', '.wmv')
 _MARKER = '.mmseg-consensus-results'  # tells results, which may be replaced, from a user's masks

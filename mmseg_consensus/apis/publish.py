@@ -10,13 +10,13 @@ import yaml
 from mmengine import Config
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from ..checkpoints.file import read_checkpoint, write_checkpoint
+from ..checkpoints.sources import INDEX, checksum, locate, read_index
+from ..checkpoints.stored_config import parse_config, stored_config
+from ..config.reading import build_model
 from ..datasets.configs import leaves, nodes
-from ..engine.checkpoint_file import read_checkpoint, write_checkpoint
-from ..engine.sources import INDEX, checksum, locate, read_index
-from ..engine.stored_config import parse_config, stored_config
 from ..errors import UserError
 from ..files import atomic, write_text
-from .segmenter import build_model
 from .test import test
 
 _RUN_ONLY = ('work_dir', 'launcher', 'resume')

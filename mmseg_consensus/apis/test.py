@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
+from ..checkpoints.file import read_checkpoint
+from ..checkpoints.sources import locate
+from ..checkpoints.stored_config import stored_config
+from ..config.reading import choose_work_dir, customise, read_config
 from ..datasets.configs import leaves
 from ..engine import ConsensusRunner
-from ..engine.checkpoint_file import read_checkpoint
-from ..engine.sources import locate
-from ..engine.stored_config import stored_config
 from ..errors import UserError
-from .config import choose_work_dir, customise, read_config
 
 
 def test(

@@ -6,10 +6,10 @@ from typing import Any
 from mmengine.runner import Runner
 from mmseg.registry import RUNNERS
 
+from ..config.reading import choose_work_dir, customise, read_config
+from ..config.recipe import NETWORKS, folder_config
 from ..engine import ConsensusRunner
-from .config import choose_work_dir, customise, read_config
-from .recipe import NETWORKS, folder_config
-from .report import write_report
+from ..engine.report import write_report
 
 
 def train(

@@ -5,7 +5,11 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-from PIL import ExifTags, Image
+import cv2
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from ..errors import UserError
 
 SUFFIXES = ('.jpg', '.jpeg', '.jfif', '.png', '.bmp', '.tif', '.tiff', '.webp', '.ppm', '.pgm')
 # Picture formats that MMSeg's loader cannot be relied on to read. They are reported, not skipped.
@@ -64,3 +68,29 @@ def open_picture(path: str | Path, *, draft: bool = False) -> tuple[Image.Image,
     except (OSError, SyntaxError) as error:
         raise ValueError(f'cannot be read: {getattr(error, "strerror", None) or error}') from None
     return picture, size, orientation if orientation in range(1, 9) else 1
+
+
+Picture = str | Path | np.ndarray | Image.Image
+
+
+def read_bgr(picture: Picture) -> np.ndarray:
+    """A picture as MMSeg's loader gives it: upright, (H, W, 3), uint8, BGR."""
+    if isinstance(picture, str | Path):
+        try:
+            open_picture(picture, draft=True)  # OpenCV would fill a truncated file with grey
+        except ValueError as error:
+            raise UserError(f'{picture} {error}.') from None
+        decoded = cv2.imdecode(np.fromfile(picture, np.uint8), cv2.IMREAD_COLOR)
+        if decoded is None:
+            raise UserError(
+                f'{picture} is in a format that is not read: convert it to PNG or JPEG.'
+            )
+        return decoded
+    if isinstance(picture, Image.Image):
+        deep = picture.mode.startswith(('I', 'F'))  # converting would clip these
+        picture = np.asarray(picture if deep else ImageOps.exif_transpose(picture).convert('RGB'))
+    if picture.dtype != np.uint8 or picture.shape[2:] not in ((), (3,)) or picture.ndim < 2:
+        raise UserError(f'A picture is uint8 RGB, (H, W, 3), not {picture.dtype} {picture.shape}.')
+    if not 0 < picture.shape[0] * picture.shape[1] <= MAX_PIXELS:
+        raise UserError(f'A picture has 1 to {MAX_PIXELS:,} pixels, not {picture.shape[:2]}.')
+    return cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR if picture.ndim == 2 else cv2.COLOR_RGB2BGR)

@@ -1,4 +1,4 @@
-"""The runner, its loops, checkpoints and metric. Importing this registers them with MMSeg."""
+"""The runner, its loops, hooks and metric. Importing this registers them with MMSeg."""
 
 from .amp import BFloat16OptimWrapper
 from .checkpoint_hook import AtomicCheckpointHook

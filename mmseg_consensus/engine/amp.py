@@ -9,7 +9,7 @@ from mmseg.registry import OPTIM_WRAPPERS
 from torch import nn
 
 from ..errors import UserError
-from ..models.labeller import half_precision
+from ..inference.optimise import half_precision
 
 
 @OPTIM_WRAPPERS.register_module()

@@ -10,9 +10,9 @@ from mmengine.hooks import CheckpointHook
 from mmengine.runner import Runner
 from mmseg.registry import HOOKS
 
+from ..checkpoints.file import read_checkpoint
+from ..checkpoints.sources import numbered_checkpoints
 from ..files import write_text
-from .checkpoint_file import read_checkpoint
-from .sources import numbered_checkpoints
 
 
 @HOOKS.register_module()

@@ -20,17 +20,18 @@ from mmseg.models import SegTTAModel
 from mmseg.models.decode_heads.decode_head import BaseDecodeHead
 from mmseg.registry import LOOPS
 
+from ..checkpoints.file import read_checkpoint
+from ..checkpoints.sources import locate
+from ..checkpoints.weights import load_weights, unwrap
+from ..console import Progress, say
 from ..datasets.checks import check_splits
 from ..datasets.configs import drop_masks, leaves, split_datasets
 from ..errors import UserError
 from ..files import write_text
-from ..models.labeller import Labeller, half_precision
-from .checkpoint_file import read_checkpoint
-from .console import Progress, say
+from ..inference.labeller import Labeller
+from ..inference.optimise import half_precision
 from .loading import batches
 from .metric import ExactIoUMetric, class_table
-from .sources import locate
-from .weights import load_weights, unwrap
 
 
 def check_class_count(model: torch.nn.Module, dataset: Any) -> None:

@@ -17,20 +17,20 @@ from mmengine.runner import BaseLoop, Runner
 from mmseg.registry import RUNNERS
 from torch import nn
 
+from ..checkpoints.file import read_checkpoint, write_checkpoint
+from ..checkpoints.pretrained import checked_pretraining
+from ..checkpoints.sources import locate
+from ..checkpoints.weights import load_weights, unwrap
+from ..console import calm, say
 from ..datasets.checks import check_splits
 from ..datasets.configs import split_datasets
 from ..errors import UserError, building_model
 from ..files import sole_writer, write_text
-from ..models.optimise import compile_core, use_channels_last
+from ..inference.optimise import compile_core, use_channels_last
 from .amp import with_amp
-from .checkpoint_file import read_checkpoint, write_checkpoint
 from .checkpoint_hook import AtomicCheckpointHook
-from .console import calm, say
 from .eval_loops import check_class_count
-from .pretrained import checked_pretraining
-from .sources import locate
 from .train_loop import batch_size_per_process
-from .weights import load_weights, unwrap
 
 _RUNS = itertools.count()
 _LOOPS = {

@@ -10,8 +10,8 @@ from mmengine import dist
 from mmengine.runner import IterBasedTrainLoop, Runner
 from mmseg.registry import LOOPS
 
+from ..console import Progress, say
 from ..errors import UserError
-from .console import Progress, say
 from .loading import STOP_SIGNALS, SeededDataset, batches, derive_seed, seed_cpu
 
 

@@ -11,10 +11,10 @@ from mmseg.utils import SampleList
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from ..ops.attention import per_picture_conv
 from ..ops.bands import WHOLE, row_bands
 from ..ops.concat_conv import ConcatConv
 from ..ops.loss import upsampled_cross_entropy
+from ..ops.tensors import per_picture_conv
 from .layers import recompute
 
 _EPS = torch.finfo(torch.float32).eps  # MMSeg adds it to each divisor

@@ -14,8 +14,9 @@ from mmseg.registry import MODELS
 from mmseg.utils import SampleList
 from torch import Tensor, nn
 
-from ..ops.attention import channel_relations, class_context, per_picture_conv, spatial_weights
+from ..ops.attention import channel_relations, class_context, spatial_weights
 from ..ops.bands import map_bands, take_rows
+from ..ops.tensors import per_picture_conv
 from .head import ConsensusHead
 from .layers import finish, recompute
 

@@ -11,8 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .attention import per_picture_conv, widen
 from .bands import capturing
+from .tensors import per_picture_conv, widen
 
 
 def _shifts(padded: Tensor, window: int) -> Iterator[Tensor]:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .attention import widen
 from .axis_map import Block, expand
+from .tensors import widen
 
 
 class View(NamedTuple):

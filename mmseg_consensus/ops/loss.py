@@ -8,9 +8,9 @@ import functools
 import torch
 from torch import Tensor
 
-from .attention import widen
 from .axis_map import AxisMap, Block, expand, tile_shape
 from .bilinear import Axis
+from .tensors import widen
 
 
 @functools.lru_cache(maxsize=64)

@@ -1,0 +1,72 @@
+"""Training an ablation's variants over several seeds, and comparing them."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine.device import get_device
+
+from ..config.reading import build_model
+from ..datasets.checks import check_splits
+from ..datasets.configs import split_datasets
+from ..engine.eval_loops import check_class_count
+from ..engine.train_loop import batch_size_per_process
+from ..errors import UserError, listing
+from ..files import sole_writer
+from ..profiling.measure import seconds
+from ..sweeps.launch import run_locally, run_on_slurm
+from ..sweeps.results import overview, write_results
+from ..sweeps.spec import cost, read_variants
+
+
+def sweep(
+    spec: str | Path,
+    *,
+    work_dir: str | Path | None = None,
+    base: str | Path | None = None,
+    data: str | Path | None = None,
+    dry_run: bool = False,
+    amp: bool = False,
+    gpus: list[str] | None = None,
+    processes: int = 1,
+    jobs: int = 1,
+    slurm: str | None = None,
+    cfg_options: dict[str, Any] | None = None,
+) -> str:
+    """Trains the runs that are not finished, and returns the table. Failed runs are raised last."""
+    if min(processes, jobs) < 1:
+        raise UserError('--processes and --jobs must be 1 or more.')
+    options = {**(cfg_options or {}), **({'amp': True} if amp else {})}
+    variants = read_variants(spec, base=base, data=data, options=options)
+    if dry_run:
+        return overview(variants)
+
+    device = torch.device(get_device())
+    latencies, checked = {}, {}
+    for variant in variants:
+        cfg, datasets = variant.cfg, split_datasets(variant.cfg)
+        batch_size_per_process(
+            cfg.train_dataloader.get('batch_size'), cfg.get('total_batch_size'), processes
+        )
+        if repr(datasets) not in checked:
+            checked[repr(datasets)] = check_splits(datasets, ['train', 'val'])['train'].dataset
+        model = build_model(cfg)
+        check_class_count(model, checked[repr(datasets)])
+        latencies[variant.name] = seconds([cost(model, cfg, device).work], device, budget=1)[0]
+    torch.cuda.empty_cache()
+
+    folder = Path(work_dir or Path('work_dirs', Path(spec).stem)).absolute()
+    with sole_writer(folder):
+        runs = [run for variant in variants for run in variant.runs(folder, processes)]
+        waiting = [run for run in runs if run.score() is None]
+        print(f'{len(runs)} runs, of which {len(runs) - len(waiting)} are finished', flush=True)
+        if slurm:
+            run_on_slurm(waiting, partition=slurm, processes=processes)
+        else:
+            run_locally(waiting, gpus=gpus, processes=processes, jobs=jobs)
+        table = write_results(variants, runs, latencies, folder)
+    summary = f'{table}\nWrote results.csv, results.md and results.png in {folder}'
+    if failed := [f'{run.label}: see {run.log}' for run in runs if run.score() is None]:
+        print(summary)
+        raise UserError(f'Run the sweep again to retry these:{listing(failed, most=len(failed))}')
+    return summary

@@ -1,0 +1,1 @@
+"""Checkpoint files: their format, their stored config, where they come from and how they fit."""

@@ -1,0 +1,1 @@
+"""Reading configs, overriding their settings, and choosing one for a user's folder."""

@@ -1,0 +1,71 @@
+"""Finding a config, and applying the options that commands share."""
+
+import copy
+import difflib
+import os
+from pathlib import Path
+from typing import Any
+
+import mmseg
+from mmengine import Config, DefaultScope, init_default_scope
+from mmengine.model import revert_sync_batchnorm
+from mmseg.registry import MODELS
+from torch import nn
+
+from ..checkpoints.sources import CONFIGS
+from ..console import hush
+from ..datasets.configs import leaves, split_datasets
+from ..errors import UserError, building_model
+from .overrides import apply_overrides
+
+
+def find_config(name: str | Path) -> Path:
+    """A config file, one of MMSeg's as `mmseg::folder/file.py`, or a shipped one by its name."""
+    path = Path(name)
+    if str(name).startswith('mmseg::'):
+        path = Path(mmseg.__file__).parent / '.mim' / 'configs' / str(name).removeprefix('mmseg::')
+    if path.is_file():
+        return path
+    shipped = {file.stem: file for file in CONFIGS.glob('[!_]*/*.py')}
+    stem = path.name.removesuffix('.py')
+    if stem in shipped and shipped[stem].with_suffix('').match(str(path.with_name(stem))):
+        return shipped[stem]
+    near = difflib.get_close_matches(stem, shipped, n=3)
+    hint = f' Did you mean {" or ".join(near)}?' if near else ''
+    raise UserError(f'{name} is neither a config file nor a shipped config.{hint}')
+
+
+def read_config(name: str | Path) -> Config:
+    path = find_config(name)
+    try:
+        return Config.fromfile(path)
+    except Exception as error:  # a config is a program, and can fail in any way
+        raise UserError(f'{path} cannot be read as a config: {error}') from error
+
+
+def customise(
+    cfg: Config, *, data: str | Path | None = None, options: dict[str, Any] | None = None
+) -> Config:
+    """Applies `--data`, then `--cfg-options`."""
+    # Splits often share one dict in the file, and must not follow each other's changes.
+    cfg = Config(cfg.to_dict(), filename=cfg.filename)
+    if data is not None:
+        for dataset in split_datasets(cfg).values():
+            for leaf in leaves(dataset):
+                leaf['data_root'] = os.path.abspath(data)
+    apply_overrides(cfg, options or {})
+    init_default_scope(cfg.setdefault('default_scope', 'mmseg'))
+    return cfg
+
+
+def choose_work_dir(cfg: Config, work_dir: str | Path | None, name: str | Path) -> None:
+    """The option, else the config's own, else one named after the config."""
+    default = Path('work_dirs', Path(name).name.removesuffix('.py').removesuffix('.pth'))
+    cfg.work_dir = str(work_dir or cfg.get('work_dir') or default)
+
+
+def build_model(cfg: Config) -> nn.Module:
+    """The config's segmentor for one process, in evaluation mode, with nothing downloaded."""
+    hush()
+    with building_model(), DefaultScope.overwrite_default_scope('mmseg'):
+        return revert_sync_batchnorm(MODELS.build(copy.deepcopy(cfg.model))).eval()

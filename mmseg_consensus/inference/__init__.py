@@ -1,0 +1,1 @@
+"""Running a trained model: folded, in tiles, or as an ONNX graph."""

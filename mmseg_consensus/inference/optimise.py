@@ -1,0 +1,28 @@
+"""Ways to run a model faster that leave its function as it is."""
+
+import torch
+from torch import nn
+
+from ..models.head import ConsensusHead
+
+
+def use_channels_last(model: nn.Module) -> None:
+    """Lays out convolutions for speed. Other heads are left alone, since some call `view`."""
+    if any(isinstance(m, ConsensusHead) for m in model.modules()):
+        for module in model.modules():
+            if isinstance(module, nn.Conv2d):
+                module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def compile_core(model: nn.Module, **options: object) -> None:
+    """Compiles the backbone and our heads. Data samples, losses and optimisers stay outside."""
+    targets = [(model.backbone, 'forward')]
+    targets += [(m, 'outputs') for m in model.modules() if isinstance(m, ConsensusHead)]
+    for module, method in targets:
+        setattr(module, method, torch.compile(getattr(module, method), **options))  # type: ignore[call-overload]
+
+
+def half_precision(device: torch.device) -> torch.dtype:
+    """bfloat16 where the device has it, else float16."""
+    old_gpu = device.type == 'cuda' and torch.cuda.get_device_capability(device)[0] < 8
+    return torch.float16 if old_gpu else torch.bfloat16

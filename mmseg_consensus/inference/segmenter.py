@@ -1,0 +1,83 @@
+"""A trained model as a function from a picture to its label map."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from mmengine import Config, DefaultScope
+from mmengine.dataset import Compose
+from mmengine.device import get_device
+from torch import nn
+
+from ..checkpoints.file import read_checkpoint
+from ..checkpoints.sources import locate
+from ..checkpoints.stored_config import stored_config
+from ..checkpoints.weights import load_weights
+from ..config.reading import build_model
+from ..datasets.configs import leaves, without_annotations
+from ..datasets.folder import default_colour
+from ..datasets.pictures import Picture, read_bgr
+from ..errors import UserError
+from .labeller import Labeller
+
+
+class Segmenter:
+    """Call it on a path, a PIL image or an RGB array, and get an (H, W) array of class ids.
+
+    It resizes and windows as `test` does, so its label maps are those that `test` scores.
+
+    Attributes:
+        classes: The class names, by id.
+        palette: Their RGB colours.
+    """
+
+    def __init__(
+        self, model: nn.Module, cfg: Config, meta: dict, *, amp: bool, compile: bool
+    ) -> None:
+        if not Labeller.supports(model):
+            raise UserError(f'{type(model).__name__} is not a plain encoder-decoder.')
+        self.labeller = Labeller(model, amp=amp, compile=compile)
+        count = self.labeller.model.num_classes
+        self.classes = list(meta.get('classes') or map(str, range(count)))
+        palette = meta.get('palette')
+        known = isinstance(palette, list | tuple) and len(palette) == len(self.classes)
+        self.palette = list(meta['palette']) if known else list(map(default_colour, range(count)))
+        loader = cfg.get('test_dataloader') or cfg.get('val_dataloader')
+        steps = without_annotations(leaves(loader.dataset)[0].pipeline)[1:-1] if loader else []
+        with DefaultScope.overwrite_default_scope('mmseg'):
+            self.resize = Compose(steps)
+
+    def prepare(self, bgr: np.ndarray) -> torch.Tensor:
+        """The picture after the stored resize, as (3, h, w) BGR."""
+        shape = bgr.shape[:2]
+        resized = self.resize(dict(img=bgr, img_shape=shape, ori_shape=shape))['img']
+        return torch.from_numpy(resized).permute(2, 0, 1)
+
+    def label_bgr(self, bgr: np.ndarray) -> np.ndarray:
+        return self.labeller([self.prepare(bgr)], [dict(ori_shape=bgr.shape[:2])]).cpu().numpy()
+
+    def __call__(self, picture: Picture) -> np.ndarray:
+        return self.label_bgr(read_bgr(picture))
+
+
+def load(
+    model: str | Path, *, device: str | None = None, amp: bool = False, compile: bool = False
+) -> Segmenter:
+    """Loads a work dir, a checkpoint, a URL or a model zoo name.
+
+    Args:
+        device: A torch device. A GPU by default, where there is one.
+        amp: Run in mixed precision.
+        compile: Compile the backbone and head, which pays off over many pictures of one size.
+    """
+    path = locate(model)
+    checkpoint = read_checkpoint(path)
+    cfg = stored_config(checkpoint, path)
+    network = build_model(cfg)
+    load_weights(network, checkpoint, path, purpose='test')
+    try:
+        network.to(device or get_device())
+    except (AssertionError, RuntimeError) as error:
+        raise UserError(f'The device {device} cannot be used: {error}') from None
+    meta = checkpoint['meta'].get('dataset_meta') or {}
+    return Segmenter(network, cfg, meta, amp=amp, compile=compile)

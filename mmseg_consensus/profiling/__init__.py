@@ -1,0 +1,1 @@
+"""Measuring the time, memory and arithmetic of a network."""

@@ -1,0 +1,1 @@
+"""Ablations: reading a spec, launching its runs and tabulating them."""

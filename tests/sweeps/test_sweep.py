@@ -1,0 +1,131 @@
+"""Sweeps, from the shipped specs to killed and failed runs."""
+
+import csv
+import json
+import os
+import signal
+import statistics
+from pathlib import Path
+
+import pytest
+
+from mmseg_consensus import UserError
+from mmseg_consensus.apis.sweep import sweep
+from mmseg_consensus.sweeps.launch import slots
+
+from ..engine.test_runs import interrupt
+from ..helpers import COMMAND, ROOT
+
+SPECS = sorted(path.stem for path in (ROOT / 'configs/sweeps').glob('*net_*.py'))
+
+
+def spec(base, **settings):
+    Path('spec.py').write_text(
+        ''.join(f'{k} = {v!r}\n' for k, v in dict(base=str(base), **settings).items())
+    )
+    return 'spec.py'
+
+
+def results():
+    with open('sweep/results.csv', encoding='utf-8-sig', newline='') as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.mark.parametrize('name', SPECS)
+def test_shipped_sweeps_run_on_resnet_18(name):
+    base = f'{name[:5]}_r18_320x384_4k_camvid'
+    table = sweep(
+        name, base=base, dry_run=True, cfg_options={'model.data_preprocessor.size': (64, 64)}
+    )
+    assert len(table.splitlines()) >= 6
+
+
+@pytest.mark.parametrize(
+    ('variant', 'cause'),
+    [
+        ({'model.decode_head.cra': True}, "'a' and 'b' come out identical"),
+        ({'model.decode_head.cr': False}, "variant 'b'.*Did you mean model.decode_head.cra"),
+        ({'model.decode_head.softmax_axis': 'x'}, "variant 'b'.*softmax_axis"),
+        ({'model.decode_head.num_classes': 3}, 'num_classes is 3'),
+    ],
+)
+def test_nothing_trains_if_a_variant_is_wrong(variant, cause, config):
+    with pytest.raises(UserError, match=cause):
+        sweep(spec(config(), variants=dict(a={}, b=variant)), work_dir='sweep')
+    assert not Path('sweep').exists()
+
+
+def test_a_killed_sweep_carries_on_and_reports_a_failure(config):
+    variants = {
+        'base': {},
+        '=1+1 | x': {'model.decode_head.cra': False},
+        'explodes': {'optim_wrapper.optimizer.lr': 1e30},
+    }
+    path = spec(config(), variants=variants, seeds=[0, 1], paper={'base': 80.5})
+
+    def finished():
+        return sorted(Path('sweep').rglob('metrics.json'))
+
+    interrupt(
+        [*COMMAND, 'sweep', path, '--work-dir', 'sweep', '--jobs', '2'],
+        signal.SIGKILL,
+        when=finished,
+    )
+    first = finished()[0]
+    written = first.stat().st_mtime_ns
+    with pytest.raises(UserError, match='explodes, seed 1: see'):
+        sweep(path, work_dir='sweep', jobs=2)
+    assert first.stat().st_mtime_ns == written
+
+    scores = [json.loads(file.read_text())['mIoU'] for file in finished() if 'base-' in str(file)]
+    base, formula, failed = results()
+    assert float(base['mIoU']) == pytest.approx(statistics.mean(scores), abs=0.006)
+    assert (
+        float(base['std']) == pytest.approx(statistics.stdev(scores), abs=0.006)
+        and scores[0] != scores[1]
+    )
+    assert float(formula['difference']) == pytest.approx(
+        float(formula['mIoU']) - float(base['mIoU']), abs=0.011
+    )
+    assert (formula['variant'], base["paper's mIoU"], failed['failed']) == (
+        "'=1+1 | x",
+        '80.5',
+        '2',
+    )
+    assert r'| =1+1 \| x |' in Path('sweep/results.md').read_text()
+
+    # A changed config is a new run, here on two processes, and the old results stay.
+    sweep(
+        spec(config(), variants=dict(base={'train_cfg.max_iters': 2})),
+        work_dir='sweep',
+        processes=2,
+    )
+    assert len(finished()) == 5 and results()[0]['runs'] == '1'
+
+
+def test_a_sweep_fine_tunes_from_a_training_checkpoint(config, runs):
+    common = {'load_from': str(runs['nanet'] / 'iter_40.pth')}
+    sweep(spec(config(), common=common, variants=dict(base={})), work_dir='sweep')
+    assert 'Fine-tuning from' in next(Path('sweep').rglob('output.log')).read_text()
+
+
+def test_runs_are_spread_over_the_gpus():
+    shares = slots(['0', '1', '4', '5', '7'], processes=2, jobs=1)
+    assert [share['CUDA_VISIBLE_DEVICES'] for share in shares] == ['0,1', '4,5']
+
+
+def test_slurm(config, tmp_path, monkeypatch):
+    pytest.importorskip('submitit')
+    scripts = dict(  # a cluster of one, which starts each job at once
+        sbatch='cp "$1" submitted.sh; export SLURM_JOB_ID=$$ SUBMITIT_EXECUTOR=slurm\n'
+        '(sleep 1; bash submitted.sh) > job.txt 2>&1 & echo "Submitted batch job $$"',
+        srun='while [[ $1 == --* ]]; do [[ $1 == --unbuffered ]] || shift; shift; done; exec "$@"',
+        sacct='echo "JobID|State|NodeList"',
+    )
+    for name, script in scripts.items():
+        (tmp_path / name).write_text(f'#!/bin/bash\n{script}\n')
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv('PATH', f'{tmp_path}:{os.environ["PATH"]}')
+    sweep(spec(config(), grid={'model.decode_head.cra': [False]}), work_dir='sweep', slurm='queue')
+    assert '#SBATCH --partition=queue' in Path('submitted.sh').read_text()
+    assert [(row['variant'], row['runs']) for row in results()] == [('cra=False', '1')]
