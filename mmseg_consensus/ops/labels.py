@@ -72,15 +72,17 @@ def confusion_matrix(
     Raises:
         ValueError: if a true label is neither a class nor `ignore_index`.
     """
-    levels = max(classes, ignore_index + 1, int(truth.max()) + 1)
+    lowest, highest = map(int, truth.aminmax())
+    lowest = min(lowest, 0)
+    levels = max(classes, highest + 1) - lowest
     counts = torch.zeros(levels * classes, dtype=torch.int64, device=predicted.device)
     chunk = 2**18 if predicted.device.type == 'cpu' else 2**26
     for guess, label in zip(predicted.flatten().split(chunk), truth.flatten().split(chunk)):
         pair = guess.to(torch.int32, copy=True).add_(label.to(guess.device).int(), alpha=classes)
-        counts += pair.bincount(minlength=len(counts))
-    counts = counts.view(levels, classes)
-    counts[ignore_index] = 0
-    if counts[classes:].any():
-        value = classes + int(counts[classes:].any(1).nonzero()[0])
-        raise ValueError(f'label {value} is out of range for {classes} classes')
-    return counts[:classes]
+        counts += pair.sub_(lowest * classes).bincount(minlength=len(counts))
+    values = torch.arange(lowest, lowest + levels, device=counts.device)  # each row's true label
+    counts = counts.view(levels, classes) * (values != ignore_index)[:, None]
+    known = (values >= 0) & (values < classes)
+    if unknown := values[counts.any(1) & ~known].tolist():
+        raise ValueError(f'label {unknown[0]} is out of range for {classes} classes')
+    return counts[known]

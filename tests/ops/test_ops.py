@@ -100,3 +100,16 @@ def test_confusion_counts_and_refuses_unknown_labels():
     assert counts.tolist() == [[1, 1, 0], [0, 1, 0], [1, 0, 0]]
     with pytest.raises(ValueError, match='label 7'):
         confusion_matrix(predicted, truth.masked_fill(truth == 1, 7), classes=3, ignore_index=255)
+
+
+@pytest.mark.parametrize('ignore_index', [-100, -1, 0, 2, 255])
+def test_confusion_ignores_one_label_and_no_other(ignore_index):
+    predicted, truth = torch.randint(3, (200,)), torch.randint(3, (200,))
+    expected = torch.zeros(3, 3, dtype=torch.int64)
+    for guess, label in zip(predicted, truth):
+        expected[label, guess] += label != ignore_index
+    for extra in (0, 5):  # with and without ignored pixels
+        pair = F.pad(predicted, (0, extra)), F.pad(truth, (0, extra), value=ignore_index)
+        assert torch.equal(confusion_matrix(*pair, classes=3, ignore_index=ignore_index), expected)
+    with pytest.raises(ValueError, match='label -7'):
+        confusion_matrix(predicted, truth * 0 - 7, classes=3, ignore_index=ignore_index)
