@@ -1,3 +1,4 @@
+import copy
 import os
 import socket
 import subprocess
@@ -67,6 +68,24 @@ def assert_same_function(fast, oracle, tensors):
     for actual, expected in zip([*ours, *gradients[0]], [*theirs, *gradients[1]], strict=True):
         assert actual.dtype == torch.float64
         torch.testing.assert_close(actual, expected, rtol=1e-8, atol=1e-8)
+
+
+def plain(module):
+    """A view of a module in its plain forms, which shares its parameters."""
+    module = copy.deepcopy(module, {id(p): p for p in module.parameters()})
+    for part in module.modules():
+        if hasattr(part, 'fast'):
+            part.fast = False
+    return module
+
+
+def assert_same_labels(ours, sample, scores):
+    """Only a tie within rounding may differ."""
+    theirs = sample.pred_sem_seg.data.reshape(ours.shape).long()
+    if len(scores) > 1:
+        gap = scores.gather(0, theirs[None]) - scores.gather(0, ours[None].long())
+        assert gap.max() < 1e-4 * scores.abs().max()
+    assert (ours != theirs).float().mean() < 1e-3
 
 
 def samples(labels):

@@ -2,7 +2,9 @@
 
 import copy
 import itertools
+from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from mmcv.cnn import ConvModule
 from mmseg.models.backbones import HRNet, ResNet
@@ -11,7 +13,12 @@ from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
-from .optimise import use_channels_last
+from ..models import ConsensusResNet
+from ..models.forms import hooked, overrides, stock
+from .optimise import uncompile, use_channels_last
+
+# In these, `conv1` is read by the first norm and by nothing else, and so on.
+_NUMBERED = (BasicBlock, Bottleneck, ConsensusResNet, HRNet, ResNet)
 
 
 def inference_copy(model: nn.Module) -> nn.Module:
@@ -23,14 +30,12 @@ def inference_copy(model: nn.Module) -> nn.Module:
     shared = {id(t): nn.Parameter(t.data, requires_grad=False) for t in model.parameters()}
     model = copy.deepcopy(model, shared)
     model.eval()
+    uncompile(model)
+    uses = Counter(layer for _, layer in model.named_modules(remove_duplicate=False))
     for module in list(model.modules()):
-        for method in ('forward', 'outputs'):  # compiled methods are bound to the original
-            vars(module).pop(method, None)
         for conv, name in _conv_norm_pairs(module):
             norm = getattr(module, name)
-            if type(conv) is nn.Conv2d and isinstance(norm, _BatchNorm):
-                if norm.running_mean is None or norm.running_var is None:
-                    continue
+            if uses[conv] == uses[module] and _foldable(conv, norm):  # no other module reads it
                 conv.weight, conv.bias = fuse_conv_bn_weights(
                     conv.weight,
                     conv.bias,
@@ -45,20 +50,28 @@ def inference_copy(model: nn.Module) -> nn.Module:
     return model
 
 
-def _conv_norm_pairs(module: nn.Module) -> Iterator[tuple[nn.Module, str]]:
-    """Each child, with the name of the one that alone reads it, in modules whose wiring we know."""
-    if isinstance(module, ConvModule):
-        if (
-            module.with_norm
-            and module.order[:2] == ('conv', 'norm')
-            and not module.with_spectral_norm
-        ):
+def _foldable(conv: nn.Module, norm: Any) -> bool:
+    return (
+        type(conv) is nn.Conv2d
+        and not hooked(conv)
+        and isinstance(norm, _BatchNorm)
+        and stock(norm, _BatchNorm, nn.SyncBatchNorm)
+        and norm.running_mean is not None
+    )
+
+
+def _conv_norm_pairs(module: Any) -> Iterator[tuple[Any, str]]:
+    """Each child, with the name of the one that alone reads it, in modules whose wiring we know.
+
+    A subclass with its own `forward`, such as ResNeSt's block, may be wired in any way.
+    """
+    if not overrides(module, ConvModule, 'forward'):
+        if module.with_norm and module.order[:2] == ('conv', 'norm'):
             yield module.conv, module.norm_name
-    elif type(module) is nn.Sequential:
+    elif not overrides(module, nn.Sequential, 'forward'):
         for (_, first), (name, _) in itertools.pairwise(list(module._modules.items())):
-            if first is not None:
-                yield first, name
-    elif isinstance(module, BasicBlock | Bottleneck | HRNet | ResNet):
+            yield first, name
+    elif not all(overrides(module, kind, 'forward') for kind in _NUMBERED):
         for i in (1, 2, 3):
             if hasattr(module, f'norm{i}_name'):
                 yield getattr(module, f'conv{i}'), getattr(module, f'norm{i}_name')

@@ -22,6 +22,14 @@ def compile_core(model: nn.Module, **options: object) -> None:
         setattr(module, method, torch.compile(getattr(module, method), **options))  # type: ignore[call-overload]
 
 
+def uncompile(model: nn.Module) -> None:
+    """Undoes `compile_core`. In a copy of a model, compiled methods still run the original."""
+    for module in model.modules():
+        for method in ('forward', 'outputs'):
+            if hasattr(vars(module).get(method), '_torchdynamo_orig_callable'):
+                delattr(module, method)
+
+
 def half_precision(device: torch.device) -> torch.dtype:
     """bfloat16 where the device has it, else float16."""
     old_gpu = device.type == 'cuda' and torch.cuda.get_device_capability(device)[0] < 8

@@ -2,6 +2,8 @@
 
 The paper's last 1x1 convolution has one output for each position, which ties it to one input size.
 We keep its weight as a table on the training grid, and resample that for any other size.
+
+Shapes: B batch, C the reduced width, D the global network's, N = H * W positions.
 """
 
 import math
@@ -12,7 +14,10 @@ import torch
 from mmseg.registry import MODELS
 from torch import Tensor, nn
 
+from ..errors import UserError
 from ..ops.consensus import category_transform, resample_table
+from ..ops.tensors import widen
+from .forms import changed_method, runs_fast
 from .global_nets import build_global_net
 from .unit import ConsensusUnit
 
@@ -25,6 +30,7 @@ class CCT(ConsensusUnit):
         in_channels: The input's width.
         grid: The input's height and width in training. At that size, this is the paper's unit.
         global_net: 'bilstm', 'conv1x1', 'global_conv', 'large_kernel' or 'stacked_conv' (Table 3).
+            Or `dict(type=...)` for a registered module: see `build_global_net`.
         hidden_channels: LSTM units a direction (256), or the convolutions' width (32).
         **kwargs: `ConsensusUnit`'s arguments.
     """
@@ -36,7 +42,7 @@ class CCT(ConsensusUnit):
         in_channels: int,
         *,
         grid: Sequence[int] = (64, 64),
-        global_net: str = 'bilstm',
+        global_net: str | dict = 'bilstm',
         hidden_channels: int | None = None,
         **kwargs: Any,
     ) -> None:
@@ -57,12 +63,37 @@ class CCT(ConsensusUnit):
         nn.init.normal_(self.table, std=0.01)
         nn.init.zeros_(self.table_bias)
 
-    def transform(self, features: Tensor) -> Tensor:
-        hidden = self.global_net(features)
-        return category_transform(features, hidden, self.table, self.table_bias, gain=self.gain)
+    def transform(self, e: Tensor) -> Tensor:
+        h_2 = self.global_net(e)  # Eq. 3 to 8: (B, D, H, W)
+        if int(h_2.shape[1]) != self.table.shape[1]:
+            raise UserError(
+                f"CCT's global_net gives {h_2.shape[1]} channels, and not {self.table.shape[1]}: "
+                'give it an `out_channels` attribute that says so.'
+            )
+        if runs_fast(self):
+            return category_transform(e, h_2, self.table, self.table_bias, gain=self.gain)
+        return self.aggregate(e, self.phi(h_2, e.shape[2:]))
+
+    def phi(self, h_2: Tensor, size: Sequence[int]) -> Tensor:
+        """The last 1x1 convolution, (B, N, H, W): a weight for each position of a map of `size`."""
+        weight = resample_table(self.table, size).flatten(2).transpose(1, 2)  # (1, N, D)
+        bias = resample_table(self.table_bias, size).view(1, -1, 1)  # (1, N, 1)
+        batch, _, height, width = h_2.shape
+        return (weight @ h_2.flatten(2) + bias).view(batch, -1, height, width)
+
+    def aggregate(self, e: Tensor, phi: Tensor) -> Tensor:
+        """F, (B, C, H, W): the mean over all positions of E, weighted by phi, times the gain."""
+        with torch.autocast(e.device.type, enabled=False):  # sums of N terms need float32
+            f = widen(e).flatten(2) @ widen(phi).flatten(2)  # Eq. 9: (B, C, N)
+        return f.view_as(e) * self.gain / phi.shape[1]  # Eq. 10
+
+    def obstacle(self) -> str | None:
+        """What keeps `category_transform` from equalling `phi` and `aggregate`, if anything."""
+        return changed_method(self, dict(phi='f4e0db22', aggregate='4a035e4e'))
 
     def weights_at(self, x: Tensor, row: int, column: int) -> Tensor:
         """Phi for one position of the unit's input `x`: its weight on every position, (B, H, W)."""
-        state = self.global_net(self.reduce(x))[:, :, row, column]  # (B, D)
-        table, bias = (resample_table(t, x.shape[2:])[0] for t in (self.table, self.table_bias))
-        return torch.einsum('bd,dhw->bhw', state, table) + bias
+        h_2 = self.global_net(self.reduce(x))
+        if runs_fast(self):  # phi is then pointwise, and the N x N matrix is spared
+            h_2, row, column = h_2[:, :, row, column, None, None], 0, 0
+        return self.phi(h_2, x.shape[2:])[:, :, row, column].view(-1, *x.shape[2:])

@@ -7,9 +7,8 @@ from mmengine.model import ModuleDict
 from mmseg.registry import MODELS
 from torch import Tensor
 
-from ..ops.bands import map_bands
+from .fast_heads import cf_obstacle, cf_outputs
 from .head import ConsensusHead
-from .layers import finish
 from .unit import build_unit
 
 
@@ -24,7 +23,7 @@ class CFHead(ConsensusHead):
         channels: The classifier's width.
         ict: `ICT`'s arguments, or `None` for no unit.
         cct: `CCT`'s arguments, or `None`. A `type` puts another plugin here, such as `NonLocal2d`.
-        **kwargs: `ConsensusHead`'s arguments.
+        **kwargs: `ConsensusHead`'s arguments. `fast` reaches the units too.
     """
 
     def __init__(
@@ -37,20 +36,28 @@ class CFHead(ConsensusHead):
         **kwargs: Any,
     ) -> None:
         super().__init__(in_channels, channels, **kwargs)
-        width = in_channels if isinstance(in_channels, int) else in_channels[-1]
         self.units = ModuleDict(
             {
-                name: build_unit({'type': name.upper(), **cfg}, width, self.norm_cfg)
+                name: build_unit(
+                    {'type': name.upper(), **cfg}, self.widths[-1], self.norm_cfg, fast=self.fast
+                )
                 for name, cfg in dict(ict=ict, cct=cct).items()
                 if cfg is not None
             }
         )
         self.bottleneck = self.block(self.in_channels, channels, 3)
 
-    def outputs(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        maps = self.select(inputs)
+    def plain_outputs(self, maps: list[Tensor]) -> tuple[Tensor, ...]:
+        """The logits, (B, classes, H, W)."""
+        x = self.concat(self.apply_units(maps))
+        return (self.cls_seg(self.bottleneck(x)),)
+
+    def apply_units(self, maps: list[Tensor]) -> list[Tensor]:
+        """The maps, with the last one transformed by each unit in turn."""
+        *finer, last = maps
         for unit in self.units.values():
-            maps[-1] = unit(maps[-1])
-        conv = self.concat_conv(self.bottleneck.conv, maps)
-        bands = self.bands(maps[0])
-        return (map_bands(lambda rows: self.cls_seg(finish(self.bottleneck, conv(rows))), bands),)
+            last = unit(last)
+        return [*finer, last]
+
+    fast_outputs = cf_outputs
+    obstacle = cf_obstacle

@@ -6,10 +6,12 @@ about 300 M parameters.
 
 import torch
 from mmcv.cnn import ConvModule
+from mmseg.registry import MODELS
 from torch import Tensor, nn
 
 from ..ops.bands import capturing
-from .layers import recompute
+from .forms import stock
+from .recompute import recompute
 
 _CHUNK = 2560  # positions
 
@@ -38,6 +40,7 @@ class BiLSTMs(nn.Module):
 
         if (
             capturing()
+            or not stock(lstm, nn.LSTM)
             or x.device.type != 'cpu'
             or not x.requires_grad
             or x[..., 0].numel() <= _CHUNK
@@ -71,9 +74,18 @@ class LargeKernel(nn.Module):
 
 
 def build_global_net(
-    kind: str, in_channels: int, width: int | None, grid: tuple[int, int], norm_cfg: dict
+    kind: str | dict, in_channels: int, width: int | None, grid: tuple[int, int], norm_cfg: dict
 ) -> tuple[nn.Module, int]:
-    """The network of that kind, and the width of its output."""
+    """The network of that kind, and the width of its output.
+
+    A `dict(type=...)` is built with `in_channels`. The module keeps the map's size, and has an
+    `out_channels` attribute if it changes the width.
+    """
+    if isinstance(kind, dict):
+        if width is not None:
+            raise ValueError('A global_net of your own sets its width: set hidden_channels=None.')
+        net = MODELS.build({**kind, 'in_channels': in_channels})
+        return net, getattr(net, 'out_channels', in_channels)
     if kind == 'bilstm':
         units = width or 256
         return BiLSTMs(in_channels, units), 2 * units
@@ -92,5 +104,6 @@ def build_global_net(
     if kind == 'large_kernel':
         return LargeKernel(in_channels, width, grid, norm_cfg), width
     raise ValueError(
-        f'global_net is {kind!r}, not bilstm, conv1x1, global_conv, large_kernel or stacked_conv.'
+        f'global_net is {kind!r}, not bilstm, conv1x1, global_conv, large_kernel, stacked_conv '
+        'or a dict(type=...).'
     )

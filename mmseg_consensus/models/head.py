@@ -1,21 +1,20 @@
-"""What `NAHead` and `CFHead` share: reading several feature maps, and the tiled loss."""
+"""What `NAHead` and `CFHead` share: reading several maps, two forms, and the tiled loss."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from mmcv.cnn import ConvModule
 from mmseg.models.decode_heads.decode_head import BaseDecodeHead
 from mmseg.models.losses import CrossEntropyLoss
 from mmseg.utils import SampleList
-from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
+from torch import Tensor
 
-from ..ops.bands import WHOLE, row_bands
-from ..ops.concat_conv import ConcatConv
+from ..errors import UserError
 from ..ops.loss import upsampled_cross_entropy
-from ..ops.tensors import per_picture_conv
-from .layers import recompute
+from .forms import runs_fast, stock
+from .recompute import recompute
 
 _EPS = torch.finfo(torch.float32).eps  # MMSeg adds it to each divisor
 
@@ -26,6 +25,7 @@ class ConsensusHead(BaseDecodeHead):
     Args:
         in_channels: One width, or a list with one for each map.
         channels: The head's width.
+        fast: Take the fast form wherever it equals the plain one.
         with_cp: Recompute the head in the backward pass, in place of keeping its activations.
         **kwargs: `BaseDecodeHead`'s arguments.
     """
@@ -35,6 +35,7 @@ class ConsensusHead(BaseDecodeHead):
         in_channels: int | Sequence[int],
         channels: int,
         *,
+        fast: bool = True,
         with_cp: bool = False,
         **kwargs: Any,
     ) -> None:
@@ -42,10 +43,10 @@ class ConsensusHead(BaseDecodeHead):
             kwargs.setdefault('in_index', tuple(range(len(in_channels))))
             if kwargs.setdefault('input_transform', 'resize_concat') != 'resize_concat':
                 raise ValueError("Several feature maps need input_transform='resize_concat'.")
-        if kwargs.get('conv_cfg') is not None:
-            raise ValueError('conv_cfg is not supported: the fast forms need plain convolutions.')
         kwargs.setdefault('norm_cfg', dict(type='BN'))
         super().__init__(in_channels, channels, **kwargs)
+        self.widths = [in_channels] if isinstance(in_channels, int) else list(in_channels)
+        self.fast = fast
         self.with_cp = with_cp
 
     def block(self, inputs: int, outputs: int, kernel: int = 1, groups: int = 1) -> ConvModule:
@@ -56,57 +57,66 @@ class ConsensusHead(BaseDecodeHead):
             kernel,
             padding=kernel // 2,
             groups=groups,
+            conv_cfg=self.conv_cfg,
             norm_cfg=self.norm_cfg,
             act_cfg=self.act_cfg,
         )
 
     def select(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        indices = [self.in_index] if isinstance(self.in_index, int) else self.in_index
+        """The backbone's maps that `in_index` names."""
+        indices = [self.in_index] if isinstance(self.in_index, int) else list(self.in_index)
+        given = [int(x.shape[1]) for x in inputs]
+        if [given[i] for i in indices if -len(given) <= i < len(given)] != self.widths:
+            raise UserError(
+                f'{type(self).__name__} has in_channels={self.widths} at in_index={indices}, '
+                f"but the backbone's maps have the widths {given}."
+            )
         return [inputs[i] for i in indices]
 
-    def concat_conv(self, conv: nn.Conv2d, maps: Sequence[Tensor]) -> ConcatConv:
-        return ConcatConv(maps, conv.weight, conv.bias, align_corners=self.align_corners)
+    def concat(self, maps: Sequence[Tensor]) -> Tensor:
+        """The maps side by side, each upsampled to the first."""
+        first, *others = maps
+        resized = [
+            F.interpolate(x, first.shape[2:], mode='bilinear', align_corners=self.align_corners)
+            for x in others
+        ]
+        return torch.cat([first, *resized], dim=1)
 
-    def bands(self, like: Tensor) -> list[slice]:
-        """Bands of rows, or the whole map where a norm or autograd has to see all of it."""
-        local = all(
-            not m.with_norm or isinstance(m.norm, _BatchNorm | nn.Identity)
-            for m in self.modules()
-            if isinstance(m, ConvModule)
-        )
-        whole = self.training or torch.is_grad_enabled() or not local
-        return [WHOLE] if whole else row_bands(like)
+    def plain_outputs(self, maps: list[Tensor]) -> tuple[Tensor, ...]:
+        """The head's definition: every supervised map of logits, the prediction first."""
+        raise NotImplementedError
 
-    def cls_seg(self, feat: Tensor) -> Tensor:
-        """Dropout and the classifier. Channels are dropped from the weights, to spare a copy."""
-        if self.dropout is None or not self.training:
-            return self.conv_seg(feat)
-        kept = self.dropout(self.conv_seg.weight.new_ones(len(feat), feat.shape[1], 1, 1))
-        weight = self.conv_seg.weight.flatten(1) * kept.view(len(feat), 1, -1)  # (B, classes, C)
-        return per_picture_conv(feat, weight, self.conv_seg.bias)
+    def fast_outputs(self, maps: list[Tensor]) -> tuple[Tensor, ...]:
+        """The same result as `plain_outputs`, as long as there is no `obstacle`."""
+        return self.plain_outputs(maps)
+
+    def obstacle(self) -> str | None:
+        """What keeps the fast form from equalling the plain one, if anything."""
+        return None
 
     def outputs(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        """Every supervised map of logits, the prediction first. This is the part to compile."""
-        raise NotImplementedError
+        """Either form's result for the backbone's maps. This is the part to compile."""
+        maps = self.select(inputs)
+        return self.fast_outputs(maps) if runs_fast(self) else self.plain_outputs(maps)
 
     def forward(self, inputs: Sequence[Tensor]) -> Tensor:
         """(B, classes, h, w) logits, at the size of the first selected map."""
         return self.outputs(inputs)[0]
 
-    def training_outputs(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        return recompute(self, self.outputs, inputs) if self.with_cp else self.outputs(inputs)
+    def for_training(self, method: Callable, inputs: Sequence[Tensor]) -> Any:
+        return recompute(self, method, inputs) if self.with_cp else method(inputs)
 
     def loss(
         self, inputs: Sequence[Tensor], batch_data_samples: SampleList, train_cfg: dict | None
     ) -> dict[str, Tensor]:
-        return self.loss_by_feat(self.training_outputs(inputs)[0], batch_data_samples)
+        return self.loss_by_feat(self.for_training(self.forward, inputs), batch_data_samples)
 
     def loss_by_feat(self, seg_logits: Tensor, batch_data_samples: SampleList) -> dict[str, Tensor]:
         """MMSeg's losses and accuracy. Plain cross-entropy takes the tiled path."""
         criterion = self.loss_decode
         if (
             self.sampler is not None
-            or type(criterion) is not CrossEntropyLoss
+            or not stock(criterion, CrossEntropyLoss)
             or criterion.use_sigmoid
             or criterion.use_mask
             or criterion.reduction != 'mean'

@@ -1,15 +1,19 @@
 """CFNet's Instance Consensus Transform (arXiv 1907.12411, section 3.2).
 
 The paper gives the local network's kernels but not its width, norm or padding: see docs/cfnet.md.
+
+Shapes: B batch, C the reduced width, (H, W) the map's size, r the window.
 """
 
 from typing import Any
 
+import torch.nn.functional as F
 from mmcv.cnn import ConvModule
 from mmseg.registry import MODELS
 from torch import Tensor, nn
 
 from ..ops.consensus import instance_transform
+from .forms import changed_method, runs_fast
 from .unit import ConsensusUnit
 
 
@@ -36,5 +40,17 @@ class ICT(ConsensusUnit):
         )
         self.init_weights()
 
-    def transform(self, features: Tensor) -> Tensor:
-        return instance_transform(features, self.local_net(features))
+    def transform(self, p: Tensor) -> Tensor:
+        theta = self.local_net(p)  # (B, r * r, H, W)
+        return instance_transform(p, theta) if runs_fast(self) else self.aggregate(p, theta)
+
+    def aggregate(self, p: Tensor, theta: Tensor) -> Tensor:
+        """Q, (B, C, H, W): the mean over each position's window of P, weighted by theta."""
+        batch, channels, height, width = p.shape
+        windows = F.unfold(p, self.window, padding=self.window // 2)
+        windows = windows.view(batch, channels, -1, height, width)  # (B, C, r * r, H, W)
+        return (theta[:, None] * windows).mean(dim=2)  # Eq. 1 and 2
+
+    def obstacle(self) -> str | None:
+        """What keeps `instance_transform` from equalling `aggregate`, if anything."""
+        return changed_method(self, dict(aggregate='c3cc9a1b'))

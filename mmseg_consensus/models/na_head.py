@@ -1,36 +1,28 @@
 """NANet's head: "Nested attention network", doi 10.1007/s40747-024-01520-1.
 
-The paper leaves the layer list and the scale of Eq. 6 open; docs/nanet.md gives our readings.
+This file is the definition: change any line of it. `fast_heads.py` gives the same result sooner,
+and steps aside once it would not. The paper leaves the layer list and the scale of Eq. 6 open;
+docs/nanet.md gives our readings.
 
-Shapes: B batch, C `channels`, K `attention_channels`, N classes, (H, W) the first map's size.
+Shapes: B batch, C `channels`, K `attention_channels`, N classes, (H, W) the first map's size,
+L = H * W pixels, S pooled samples.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
-import torch.nn.functional as F
 from mmseg.registry import MODELS
 from mmseg.utils import SampleList
 from torch import Tensor, nn
 
-from ..ops.attention import channel_relations, class_context, spatial_weights
-from ..ops.bands import map_bands, take_rows
-from ..ops.tensors import per_picture_conv
+from ..ops.attention import pyramid_pool
+from ..ops.tensors import widen
+from .fast_heads import na_obstacle, na_outputs
+from .forms import overrides
 from .head import ConsensusHead
-from .layers import finish, recompute
 
 SOFTMAX_AXES = ('pixels', 'pixels-unscaled', 'classes')
-
-
-class Attention(NamedTuple):
-    """The head's state after Eq. 9."""
-
-    pixels: Tensor  # f_pix, (B, C, H, W)
-    regions: Tensor  # f_cate, (B, N, H, W)
-    weights: Tensor  # Eq. 6, (B, N, H, W)
-    values: Tensor  # f_2, (B, K, N)
-    relations: Tensor | None  # Eq. 9, (B, K, K)
 
 
 class PyConv(nn.ModuleList):
@@ -64,7 +56,9 @@ class NAHead(ConsensusHead):
         category_channels: The hidden width of the f_cate branch. The input's width by default.
         pool_sizes: Eq. 2's output sizes. `None` or `()` uses every pixel.
         pyconv: Replace the pooling by a pyramid convolution (Table 8).
-        cra: Apply channel relation attention (Table 9).
+        context: `False` leaves out Eq. 2 to 10, and classifies f_pix alone: the head's baseline.
+        cra: `True` is Eq. 10, which replaces FCA's output; 'residual' adds to that output;
+            `False` leaves CRA out (Table 9).
         softmax_axis: Eq. 6. 'pixels' is the paper's axis times L / N, which keeps the output's
             scale at any picture size; 'pixels-unscaled' is as printed; 'classes' is as in OCR.
         category_loss_weight: Eq. 12's mu.
@@ -81,7 +75,8 @@ class NAHead(ConsensusHead):
         category_channels: int | None = None,
         pool_sizes: Sequence[int] | None = (1, 3, 6, 8),
         pyconv: bool = False,
-        cra: bool = True,
+        context: bool = True,
+        cra: bool | str = True,
         softmax_axis: str = 'pixels',
         category_loss_weight: float = 0.4,
         **kwargs: Any,
@@ -92,6 +87,8 @@ class NAHead(ConsensusHead):
         super().__init__(in_channels, channels, **kwargs)
         if softmax_axis not in SOFTMAX_AXES:
             raise ValueError(f'softmax_axis is {softmax_axis!r}, not one of {SOFTMAX_AXES}.')
+        if cra and cra not in (True, 'residual'):
+            raise ValueError(f"cra is {cra!r}, not True, False or 'residual'.")
         if lite and (self.dropout is not None or category_channels):
             raise ValueError('lite=True has no dropout and no hidden layer for category_channels.')
         if pyconv and channels % 128:
@@ -99,6 +96,9 @@ class NAHead(ConsensusHead):
         if pool_sizes and min(pool_sizes) < 1:
             raise ValueError(f'pool_sizes must be positive, not {pool_sizes}.')
         self.lite = lite
+        self.with_context = context
+        self.with_cra = bool(context and cra)
+        self.residual_cra = self.with_cra and cra == 'residual'
         self.pool_sizes = () if pyconv else tuple(pool_sizes or ())
         self.softmax_axis = softmax_axis
         self.category_loss_weight = category_loss_weight
@@ -110,87 +110,92 @@ class NAHead(ConsensusHead):
             widths = [channels] if lite else [channels, width][:depth]
             return nn.Sequential(*(self.block(inputs, width) for inputs in widths))
 
+        # A stored optimiser state follows the order in which these are made.
         self.pixel = self.block(self.in_channels, channels, 1 if lite else 3)
         self.conv_cate = nn.Conv2d(hidden, self.out_channels, 1)
-        self.pc0, self.pc1, self.pc2 = project(2), project(2), project(1)
-        self.pc3 = project(2) if cra else None
-        self.pc4 = project(1) if cra else None
-        self.pyconv = PyConv(channels // 2, self.block) if pyconv else None
+        if self.with_context:
+            self.pc0, self.pc1, self.pc2 = project(2), project(2), project(1)
+        if self.with_cra:
+            self.pc3, self.pc4 = project(2), project(1)
+        self.pyconv = PyConv(channels // 2, self.block) if pyconv and context else None
         if lite:
-            self.conv_seg = nn.Conv2d(width + channels, self.out_channels, 1)
+            self.conv_seg = nn.Conv2d(channels + (width if context else 0), self.out_channels, 1)
         else:
             self.category = self.block(self.in_channels, hidden)
-            self.restore = self.block(width, channels)
-            self.fuse = self.block(2 * channels, channels)
+            if self.with_context:
+                self.restore = self.block(width, channels)
+            self.fuse = self.block(2 * channels if context else channels, channels)
+        # These pass their input on. Hook one to read or replace that tensor, in either form.
+        self.taps = nn.ModuleDict({name: nn.Identity() for name in ('f_cnt', 'f_sa', 'f_ca')})
 
-    def attend(self, inputs: Sequence[Tensor]) -> Attention:
-        """Eq. 1 to 9."""
-        maps = self.select(inputs)
-        bands = self.bands(maps[0])
-        regions = self._regions(maps, bands)
-        conv = self.concat_conv(self.pixel.conv, maps)
-        pixels = map_bands(lambda rows: finish(self.pixel, conv(rows)), bands)
-
-        sampled = pixels if self.pyconv is None else self.pyconv(pixels)
-        # One sigmoid channel stands for two classes.
-        both = torch.cat([-regions, regions], dim=1) if self.out_channels == 1 else regions
-        context = class_context(sampled, both, self.pool_sizes)[..., None]  # (B, C, N, 1)
-
-        keys = self.pc1(context)[..., 0].transpose(1, 2)  # (B, N, K)
-        keys = keys * int(keys.shape[2]) ** -0.5
-        scores = map_bands(
-            lambda rows: per_picture_conv(self.pc0(take_rows(pixels, rows)), keys), bands
-        )
-        relations = None
-        if self.pc3 is not None and self.pc4 is not None:
-            relations = channel_relations(self.pc3(context)[..., 0], self.pc4(context)[..., 0])
-        weights = spatial_weights(scores, self.softmax_axis)
-        return Attention(pixels, regions, weights, self.pc2(context)[..., 0], relations)
-
-    def _regions(self, maps: Sequence[Tensor], bands: list[slice]) -> Tensor:
-        """f_cate, as logits."""
-        if self.lite:
-            return map_bands(self.concat_conv(self.conv_cate, maps), bands)
-        conv = self.concat_conv(self.category.conv, maps)
-
-        def classify(x: Tensor) -> Tensor:
-            return self.conv_cate(finish(self.category, x))
-
-        # The widest activation of the head is cheaper to normalise twice than to keep.
-        return map_bands(lambda rows: recompute(self.category, classify, conv(rows)), bands)
-
-    def outputs(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    def plain_outputs(self, maps: list[Tensor]) -> tuple[Tensor, ...]:
         """The prediction and f_cate, both (B, N, H, W)."""
-        pixels, regions, weights, values, relations = self.attend(inputs)
-        # Eq. 7, Eq. 10 and the next convolution are all linear. Applied to the N class vectors
-        # before these are spread over the pixels, they cost next to nothing.
-        if relations is not None:
-            values = relations.transpose(1, 2) @ values
-        if self.lite:
-            to_context, to_pixels = self.conv_seg.weight.split([values.shape[1], self.channels], 1)
-            logits = F.conv2d(pixels, to_pixels, self.conv_seg.bias)
-            return logits + per_picture_conv(weights, to_context.flatten(1) @ values), regions
+        f_pix, f_cate, f_cnt = self.cce(self.concat(maps))
+        if f_cnt is None:
+            return self.classify(None, f_pix), f_cate
+        o_fca = self.fca(f_pix, f_cnt)
+        o_cra = self.cra(o_fca, f_cnt) if self.with_cra else o_fca
+        return self.classify(o_cra, f_pix), f_cate
 
-        values = self.restore.conv.weight.flatten(1) @ values  # (B, C, N)
-        # Eq. 11's concatenation is split over the convolution that reads it.
-        to_context, to_pixels = (w.contiguous() for w in self.fuse.conv.weight.chunk(2, dim=1))
+    def cce(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        """Category context ensemble: pixel features, coarse logits, and a vector for each class."""
+        f_pix = self.pixel(x)  # Eq. 1: (B, C, H, W)
+        f_cate = self.conv_cate(x if self.lite else self.category(x))  # Eq. 1: (B, N, H, W)
+        return f_pix, f_cate, self.class_context(f_pix, f_cate) if self.with_context else None
 
-        def classify(rows: slice) -> Tensor:
-            context = per_picture_conv(take_rows(weights, rows), values, self.restore.conv.bias)
-            fused = F.conv2d(finish(self.restore, context), to_context, self.fuse.conv.bias)
-            fused += F.conv2d(take_rows(pixels, rows), to_pixels)
-            return self.cls_seg(finish(self.fuse, fused))
+    def class_context(self, f_pix: Tensor, f_cate: Tensor) -> Tensor:
+        """f_cnt, (B, C, N, 1): each class's weighted mean of the pooled pixel features."""
+        if self.out_channels == 1:  # one sigmoid channel stands for two classes
+            f_cate = torch.cat([-f_cate, f_cate], dim=1)
+        if self.pyconv is not None:
+            f_pix = self.pyconv(f_pix)
+        pix_ms = pyramid_pool(f_pix, self.pool_sizes)  # Eq. 2: (B, S, C)
+        cate_ms = pyramid_pool(f_cate, self.pool_sizes)  # Eq. 2: (B, S, N)
+        f_cnt = pix_ms.transpose(1, 2) @ widen(cate_ms).softmax(dim=1)  # Eq. 3: (B, C, N)
+        return self.taps['f_cnt'](f_cnt[..., None])
 
-        return map_bands(classify, self.bands(pixels)), regions
+    def fca(self, f_pix: Tensor, f_cnt: Tensor) -> Tensor:
+        """Feature categorization attention: each pixel as a mix of class vectors, (B, K, H, W)."""
+        f_0 = self.pc0(f_pix)  # Eq. 4: (B, K, H, W)
+        f_1 = self.pc1(f_cnt)[..., 0]  # Eq. 4: (B, K, N)
+        f_2 = self.pc2(f_cnt)[..., 0]  # Eq. 4: (B, K, N)
+        batch, channels, height, width = f_0.shape
+        f_sa = widen(f_1.transpose(1, 2) @ f_0.flatten(2)) / channels**0.5  # Eq. 5: (B, N, L)
+        f_sa = f_sa.softmax(dim=1 if self.softmax_axis == 'classes' else 2)  # Eq. 6
+        if self.softmax_axis == 'pixels':
+            f_sa = f_sa * (height * width) / f_sa.shape[1]
+        f_sa = self.taps['f_sa'](f_sa.view(batch, -1, height, width))  # (B, N, H, W)
+        return (f_2 @ f_sa.flatten(2)).view(batch, -1, height, width)  # Eq. 7
+
+    def cra(self, o_fca: Tensor, f_cnt: Tensor) -> Tensor:
+        """Channel relation attention: FCA's output with its channels mixed, (B, K, H, W)."""
+        f_3 = self.pc3(f_cnt)[..., 0]  # (B, K, N)
+        f_4 = self.pc4(f_cnt)[..., 0]  # (B, K, N)
+        f_ca = widen(f_3 @ f_4.transpose(1, 2)) / int(f_3.shape[2]) ** 0.5  # Eq. 8: (B, K, K)
+        f_ca = self.taps['f_ca'](f_ca.softmax(dim=2))  # Eq. 9
+        o_cra = (f_ca.transpose(1, 2) @ o_fca.flatten(2)).view_as(o_fca)  # Eq. 10
+        return o_fca + o_cra if self.residual_cra else o_cra
+
+    def classify(self, o_cra: Tensor | None, f_pix: Tensor) -> Tensor:
+        """The logits, from the attention's output beside the pixel features."""
+        y = f_pix
+        if o_cra is not None:
+            y = torch.cat([o_cra if self.lite else self.restore(o_cra), f_pix], dim=1)  # Eq. 11
+        return self.cls_seg(y if self.lite else self.fuse(y))
 
     def loss(
         self, inputs: Sequence[Tensor], batch_data_samples: SampleList, train_cfg: dict | None
     ) -> dict[str, Tensor]:
         """Eq. 12: the same losses on the prediction and, weighted, on f_cate."""
-        logits, regions = self.training_outputs(inputs)
+        logits, f_cate = self.for_training(self.outputs, inputs)
+        if overrides(self, NAHead, 'forward'):  # what predicts is what trains
+            logits = self.for_training(self.forward, inputs)
         losses = self.loss_by_feat(logits, batch_data_samples)
-        for name, value in self.loss_by_feat(regions, batch_data_samples).items():
+        for name, value in self.loss_by_feat(f_cate, batch_data_samples).items():
             losses[f'cate.{name}'] = (
                 value if name == 'acc_seg' else self.category_loss_weight * value
             )
         return losses
+
+    fast_outputs = na_outputs
+    obstacle = na_obstacle

@@ -10,7 +10,7 @@ from mmseg.models.backbones import ResNet
 from mmseg.registry import MODELS
 from torch import Tensor
 
-from .layers import recompute
+from .recompute import recompute
 from .unit import build_unit
 
 

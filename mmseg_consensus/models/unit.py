@@ -14,13 +14,20 @@ class ConsensusUnit(nn.Module):
         in_channels: The input's width, C.
         reduction: The transform works on C / `reduction` channels.
         norm_cfg: The norm layers; BN by default.
+        fast: Take the transform's fast form wherever it equals the plain one.
     """
 
     def __init__(
-        self, in_channels: int, *, reduction: int = 4, norm_cfg: dict | None = None
+        self,
+        in_channels: int,
+        *,
+        reduction: int = 4,
+        norm_cfg: dict | None = None,
+        fast: bool = True,
     ) -> None:
         super().__init__()
         self.norm_cfg = norm_cfg or dict(type='BN')
+        self.fast = fast
         self.width = max(in_channels // reduction, 1)
         self.reduce = ConvModule(in_channels, self.width, 1, norm_cfg=self.norm_cfg)
         self.expand = ConvModule(self.width, in_channels, 1, norm_cfg=self.norm_cfg, act_cfg=None)
@@ -39,6 +46,11 @@ class ConsensusUnit(nn.Module):
         return x + self.expand(self.transform(self.reduce(x)))
 
 
-def build_unit(cfg: dict[str, Any], in_channels: int, norm_cfg: dict | None) -> nn.Module:
-    """Builds `ICT`, `CCT` or another plugin, such as `NonLocal2d`, with its host's norm."""
-    return MODELS.build({'norm_cfg': norm_cfg, **cfg, 'in_channels': in_channels})
+def build_unit(
+    cfg: dict[str, Any], in_channels: int, norm_cfg: dict | None, *, fast: bool = True
+) -> nn.Module:
+    """Builds `ICT`, `CCT` or another plugin, such as `NonLocal2d`, in its host's norm and form."""
+    unit = MODELS.build({'norm_cfg': norm_cfg, **cfg, 'in_channels': in_channels})
+    if isinstance(unit, ConsensusUnit) and not fast:
+        unit.fast = False
+    return unit

@@ -1,4 +1,4 @@
-"""NANet's pooling and attention (Eq. 2 to 10).
+"""NANet's pyramid pooling (Eq. 2), and the fast form of its softmax (Eq. 6).
 
 Shapes: B batch, C channels, N classes, L = H * W pixels, S pooled samples.
 """
@@ -31,12 +31,6 @@ def pyramid_pool(x: Tensor, sizes: Sequence[int]) -> Tensor:
     return torch.cat([(bins @ level).flatten(1, 2) for bins, level in levels], dim=1)
 
 
-def class_context(pixels: Tensor, regions: Tensor, sizes: Sequence[int]) -> Tensor:
-    """Eq. 2 and 3: f_cnt, (B, C, N), from f_pix (B, C, H, W) and f_cate (B, N, H, W)."""
-    weights = widen(pyramid_pool(regions, sizes)).softmax(dim=1)  # (B, S, N)
-    return pyramid_pool(pixels, sizes).transpose(1, 2) @ weights
-
-
 def spatial_weights(scores: Tensor, axis: str) -> Tensor:
     """Eq. 6 on (B, N, H, W) scores. `axis` is one of `NAHead`'s `softmax_axis` values."""
     scores = widen(scores)
@@ -47,8 +41,3 @@ def spatial_weights(scores: Tensor, axis: str) -> Tensor:
     if axis == 'pixels-unscaled':
         return weights / weights.sum((2, 3), keepdim=True)
     return weights / (weights.mean((2, 3), keepdim=True) * scores.shape[1])
-
-
-def channel_relations(f3: Tensor, f4: Tensor) -> Tensor:
-    """Eq. 8 and 9: (B, C, C) with rows that sum to one, from two (B, C, N)."""
-    return (widen(f3 @ f4.transpose(1, 2)) * int(f3.shape[2]) ** -0.5).softmax(dim=2)

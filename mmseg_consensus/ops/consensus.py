@@ -4,7 +4,7 @@ Shapes: B batch, C channels, D the global network's width, N = H * W positions, 
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -60,9 +60,9 @@ def instance_transform(features: Tensor, theta: Tensor) -> Tensor:
     return combine(widen(features), widen(theta) / int(theta.shape[1])).to(features.dtype)
 
 
-def resample_table(table: Tensor, size: tuple[int, ...]) -> Tensor:
+def resample_table(table: Tensor, size: Sequence[int]) -> Tensor:
     """CCT's per-position weights, (1, D, grid height, grid width), on a map of another size."""
-    if not torch.jit.is_tracing() and table.shape[2:] == size:
+    if not torch.jit.is_tracing() and table.shape[2:] == tuple(size):
         return table
     return F.interpolate(table, size, mode='bilinear', align_corners=False)
 

@@ -69,6 +69,8 @@ def multiply_adds(work: Work, module: nn.Module) -> int:
     handles = [m.register_forward_pre_hook(enter) for m in layers]
     handles += [m.register_forward_hook(leave) for m in layers]
     with counter:
+        if tracker := getattr(counter, 'mod_tracker', None):
+            tracker.__exit__()  # it hooks every layer, which would set the fast forms aside
         work()
     for handle in handles:
         handle.remove()

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from ..checkpoints.weights import unit_prefixes
 from ..inference.folding import inference_copy
 from ..models import CCT, CFHead, NAHead
+from ..models.forms import runs_fast
 from .measure import Work, multiply_adds
 
 
@@ -33,17 +34,19 @@ def _literal_head(head: NAHead | CFHead, pixels: int) -> int:
     """Multiply-adds on the upsampled concatenation, without the head's units."""
     if isinstance(head, CFHead):
         return pixels * _weights(head.bottleneck, head.conv_seg)
+    if not head.with_context:
+        return pixels * _weights(head)
     classes, width = head.num_classes, head.attention_channels
-    on_classes = _weights(head.pc1, head.pc2, head.pc3, head.pc4)
+    on_classes = _weights(*(getattr(head, f'pc{i}', None) for i in (1, 2, 3, 4)))
     samples = sum(size**2 for size in head.pool_sizes) or pixels
     total = pixels * (_weights(head) - on_classes) + classes * on_classes
     total += samples * classes * head.channels + 2 * pixels * classes * width  # Eq. 3, 5 and 7
-    return total + (head.pc3 is not None) * width**2 * (classes + pixels)  # Eq. 8 and 10
+    return total + head.with_cra * width**2 * (classes + pixels)  # Eq. 8 and 10
 
 
 def _literal_extra(unit: nn.Module, x: Tensor) -> int:
     """What building CCT's N x N matrix would add."""
-    if not isinstance(unit, CCT):
+    if not (isinstance(unit, CCT) and runs_fast(unit)):
         return 0
     positions, depth = x[0, 0].numel(), unit.table.shape[1]
     return positions**2 * (depth + unit.width) - positions * unit.width * (2 * depth + 1)
@@ -95,7 +98,7 @@ def parts(model: Any, size: Sequence[int], device: torch.device) -> list[Part]:
         'decode_head.',
         extra=extra['decode_head'],
     )
-    if isinstance(fast.decode_head, NAHead | CFHead):
+    if isinstance(fast.decode_head, NAHead | CFHead) and runs_fast(fast.decode_head):
         hosted = sum(p.literal for p in units['decode_head'])
         head = head._replace(literal=_literal_head(fast.decode_head, logits[0, 0].numel()) + hosted)
     whole = Part(

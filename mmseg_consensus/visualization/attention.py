@@ -23,8 +23,19 @@ def _cell(x: Tensor, where: tuple[float, float]) -> tuple[int, int]:
     return int(where[1] * x.shape[2]), int(where[0] * x.shape[3])
 
 
+def watched(model: nn.Module) -> dict[nn.Module, str]:
+    """The layers whose inputs `module_panels` draws, with the name of what each holds."""
+    layers: dict[nn.Module, str] = {}
+    for module in model.modules():
+        if isinstance(module, CCT | ICT):
+            layers[module] = 'x'
+        elif isinstance(module, NAHead):
+            layers.update({module.taps[name]: name for name in ('f_sa', 'f_ca')})
+    return layers
+
+
 def module_panels(
-    module: nn.Module, x: Tensor, where: tuple[float, float], classes: dict[int, str]
+    module: nn.Module, name: str, x: Tensor, where: tuple[float, float], classes: dict[int, str]
 ) -> Iterator[Panel]:
     if isinstance(module, CCT):
         weights = module.weights_at(x, *_cell(x, where))[0]
@@ -34,12 +45,11 @@ def module_panels(
         theta = module.local_net(module.reduce(x))[0, :, row, column].view(module.window, -1)
         title = f"ICT: the point's window, on a {x.shape[2]}x{x.shape[3]} map"
         yield Panel(title, theta.cpu().numpy(), on_picture=False, signed=True)
-    elif isinstance(module, NAHead):
-        attention = module.attend(x)  # type: ignore[arg-type]
-        for label, name in classes.items():
-            yield Panel(f'FCA: {name}', attention.weights[0, label].cpu().numpy())
-        if attention.relations is not None:
-            yield Panel('CRA: channel relations', attention.relations[0].cpu().numpy(), False)
+    elif name == 'f_sa':
+        for label, title in classes.items():
+            yield Panel(f'FCA: {title}', x[0, label].cpu().numpy())
+    else:
+        yield Panel('CRA: channel relations', x[0].cpu().numpy(), on_picture=False)
 
 
 def attention_figure(

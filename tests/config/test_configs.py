@@ -157,8 +157,11 @@ def test_profile_counts_the_literal_form(network):
         part for part in parts(model, (128, 160), torch.device('cpu')) if part.name == 'head'
     )
     features = model.extract_feat(torch.randn(1, 3, 128, 160))
+    oracle = literal.na_head
+    if network == 'cfnet':
+        oracle = functools.partial(literal.cf_head, global_kind='conv1x1')
     with FlopCounterMode(display=False) as counter:
-        (literal.na_head if network == 'nanet' else literal.cf_head)(model.decode_head, features)
+        oracle(model.decode_head, features)
     assert (head.literal, head.parameters) == (
         counter.get_total_flops() // 2,
         size(model.decode_head),

@@ -40,7 +40,7 @@ def test_compile_once_and_in_one_piece(network, config):
     )
     assert compiled.history['loss'] == pytest.approx(eager.history['loss'], rel=1e-2)
     # The backbone and the head. CFNet adds its auxiliary head, and breaks around each `nn.LSTM`.
-    assert backend.frame_count == 2 if network == 'nanet' else backend.frame_count <= 9
+    assert backend.frame_count == 2 if network == 'nanet' else 3 <= backend.frame_count <= 9
     assert all('LSTM' in reason for reason in counters['graph_break'])
 
 

@@ -13,7 +13,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from mmseg_consensus.engine import ExactIoUMetric
 from mmseg_consensus.inference.labeller import Labeller
 
-from ..helpers import assert_identical, randomise, segmentor
+from ..helpers import assert_identical, assert_same_labels, randomise, segmentor
 
 SLIDE = dict(mode='slide', crop_size=(48, 64), stride=(20, 45))
 MODELS = {
@@ -36,15 +36,6 @@ def view(size, original, flip=None):
 
 def batch(picture, meta):
     return dict(inputs=[picture], data_samples=[SegDataSample(metainfo=meta)])
-
-
-def assert_same_labels(ours, sample, scores):
-    """Only a tie within rounding may differ."""
-    theirs = sample.pred_sem_seg.data.reshape(ours.shape).long()
-    if len(scores) > 1:
-        gap = scores.gather(0, theirs[None]) - scores.gather(0, ours[None].long())
-        assert gap.max() < 1e-4 * scores.abs().max()
-    assert (ours != theirs).float().mean() < 1e-3
 
 
 @pytest.mark.parametrize('options', MODELS.values(), ids=MODELS)

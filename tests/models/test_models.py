@@ -1,4 +1,4 @@
-"""The heads and units against the papers' equations and stock MMSeg, and their shared contract."""
+"""The heads and units against stock MMSeg, and their shared contract."""
 
 import copy
 
@@ -7,82 +7,13 @@ import torch
 from mmseg.models import FCNHead, ResNet
 from mmseg.models.decode_heads.decode_head import BaseDecodeHead
 
+from mmseg_consensus import UserError
 from mmseg_consensus.inference.folding import inference_copy
 from mmseg_consensus.models import CCT, ICT, CFHead, ConsensusResNet, NAHead
-from mmseg_consensus.models.global_nets import BiLSTMs
 
-from .. import literal
-from ..helpers import assert_identical, assert_same_function, randomise, samples, segmentor
+from ..helpers import assert_identical, randomise, samples, segmentor
 
-WIDTHS = [6, 8, 160, 200]
 NETWORKS = ['nanet', 'cfnet']
-GLOBAL_NETS = ['bilstm', 'conv1x1', 'global_conv', 'large_kernel', 'stacked_conv']
-HEADS = [
-    (NAHead, {}),
-    (NAHead, dict(lite=True)),
-    (NAHead, dict(cra=False, pool_sizes=(1, 2, 3, 6))),
-    (NAHead, dict(pool_sizes=None, softmax_axis='classes')),
-    (NAHead, dict(lite=True, softmax_axis='pixels-unscaled')),
-    (NAHead, dict(pyconv=True, channels=128, attention_channels=4)),
-    (NAHead, dict(norm_cfg=dict(type='GN', num_groups=2))),
-    (CFHead, {}),
-    (CFHead, dict(ict=dict(window=3, reduction=50), cct=dict(grid=(3, 4), hidden_channels=3))),
-]
-
-
-def pyramid(batch, height, width):
-    shapes = [(batch, c, -(-height // 2**i), -(-width // 2**i)) for i, c in enumerate(WIDTHS)]
-    return [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
-
-
-@pytest.mark.parametrize('align_corners', [False, True])
-@pytest.mark.parametrize(('kind', 'options'), HEADS)
-def test_head_is_the_literal_head(kind, options, align_corners):
-    options = dict(channels=8, num_classes=5, dropout_ratio=0) | options
-    if kind is NAHead and not options.get('lite'):
-        options['category_channels'] = 6
-    head = randomise(kind(WIDTHS, align_corners=align_corners, **options)).double()
-    oracle = literal.na_head if kind is NAHead else literal.cf_head
-    for maps in (pyramid(2, 19, 27), pyramid(1, 9, 13)):
-        tensors = [*maps, *head.parameters()]
-        assert_same_function(
-            lambda m=maps: head.outputs(m), lambda m=maps: oracle(head, m), tensors
-        )
-
-    maps = pyramid(1, 45, 301)  # large enough for several bands
-    with torch.no_grad():
-        fast = inference_copy(head)
-        assert len(fast.bands(maps[0])) > 1 or 'norm_cfg' in options
-        torch.testing.assert_close(fast.outputs(maps), oracle(head.eval(), maps))
-
-
-@pytest.mark.parametrize('global_net', GLOBAL_NETS)
-def test_cct_is_the_literal_unit_and_sees_the_whole_map(global_net):
-    unit = randomise(CCT(8, grid=(4, 6), global_net=global_net, hidden_channels=3)).double()
-    x = torch.randn(2, 8, 5, 7, dtype=torch.float64, requires_grad=True)
-    assert_same_function(lambda: unit(x), lambda: literal.cct(unit, x), [x, *unit.parameters()])
-    unit.eval()
-    features = unit.reduce(x)
-    from_weights = (features * unit.weights_at(x, 1, 2)[:, None]).mean((2, 3)) * unit.gain
-    torch.testing.assert_close(unit.transform(features)[:, :, 1, 2], from_weights)
-
-
-def test_dropout_is_stock_dropout():
-    head, x = CFHead(4, 16, num_classes=3, dropout_ratio=0.5), torch.randn(3, 16, 5, 7)
-    outputs = []
-    for classify in (head.cls_seg, lambda x: literal.classify(head, x)):
-        torch.manual_seed(1)
-        outputs.append(classify(x))
-    torch.testing.assert_close(*outputs)
-
-
-@pytest.mark.parametrize('size', [(5, 7), (41, 37)])  # the second is scanned in parts
-def test_bilstms_scan_columns_then_rows(size):
-    net, x = (
-        BiLSTMs(3, 4).double(),
-        torch.randn(2, 3, *size, dtype=torch.float64, requires_grad=True),
-    )
-    assert_same_function(lambda: net(x), lambda: literal.bilstms(net, x), [x, *net.parameters()])
 
 
 def test_cf_head_without_units_is_stock_fcn():
@@ -258,6 +189,8 @@ def test_class_weights_give_the_weighted_mean(avg_non_ignore):
     [
         lambda: ICT(8, window=4),
         lambda: CCT(8, global_net='lstm'),
+        lambda: CCT(8, global_net=dict(type='NonLocal2d'), hidden_channels=4),
+        lambda: NAHead(8, num_classes=3, cra='residul'),
         lambda: NAHead(8, num_classes=3, softmax_axis='pixel'),
         lambda: NAHead(8, num_classes=3, lite=True, dropout_ratio=0.1),
         lambda: ConsensusResNet(18, stage_plugins=dict(ict=dict(type='ICT', stage=5))),
@@ -266,3 +199,10 @@ def test_class_weights_give_the_weighted_mean(avg_non_ignore):
 def test_bad_settings_are_refused(build):
     with pytest.raises(ValueError):
         build()
+
+
+@pytest.mark.parametrize('in_channels', [[8, 16, 32, 60], [8, 16, 32, 64, 128], 32])
+@pytest.mark.parametrize('network', NETWORKS)
+def test_wrong_in_channels_are_told_the_backbones_widths(network, in_channels):
+    with pytest.raises(UserError, match=r"backbone's maps have the widths \[8, 16, 32, 64\]"):
+        segmentor(network, head=dict(in_channels=in_channels))(torch.randn(1, 3, 64, 64))

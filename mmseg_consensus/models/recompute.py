@@ -1,23 +1,15 @@
-"""Small helpers for running MMCV's `ConvModule` in pieces."""
+"""Trading time for memory in the backward pass."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
-from mmcv.cnn import ConvModule
-from torch import Tensor, nn
+from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.utils.checkpoint import checkpoint
 
 from ..ops.bands import capturing
-
-
-def finish(block: ConvModule, x: Tensor) -> Tensor:
-    """The norm and activation of a block whose convolution was computed in a faster way."""
-    if block.with_norm:
-        x = block.norm(x)
-    return block.activate(x) if block.with_activation else x
 
 
 def recompute(owner: nn.Module, function: Callable[..., Any], *inputs: Any) -> Any:
