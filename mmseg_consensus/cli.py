@@ -23,6 +23,13 @@ _SHARED: dict[str, dict[str, Any]] = {
     '--amp': dict(action='store_true', help='mixed precision: bfloat16, or float16 on older GPUs'),
     '--compile': dict(action='store_true', help='compile the backbone and head'),
     '--device': dict(help='a torch device (default: a GPU if there is one)'),
+    '--import': dict(
+        dest='imports',
+        action='append',
+        metavar='MODULE',
+        help='a module or .py file that registers types of your own; may be repeated',
+    ),
+    '--config': dict(metavar='FILE', help="a config to use in place of the checkpoint's own"),
     '--launcher': dict(
         choices=['none', 'pytorch', 'slurm', 'mpi'], help='set by the launch scripts'
     ),
@@ -31,7 +38,7 @@ _SHARED: dict[str, dict[str, Any]] = {
         nargs='+', action=DictAction, metavar='KEY=VALUE', help='change settings of the config'
     ),
 }
-_RUN = '--data --work-dir --amp --compile --launcher --local-rank --cfg-options'
+_RUN = '--import --data --work-dir --amp --compile --launcher --local-rank --cfg-options'
 
 
 def _pair(separator: str) -> Callable[[str], tuple[int, int]]:
@@ -73,6 +80,7 @@ def build_parser() -> argparse.ArgumentParser:
     add = command('test', 'score a checkpoint', 'run --split val --work-dir scores', _RUN)
     add('config', help=f'{_CONFIG}; or, alone, {_MODEL}')
     add('checkpoint', nargs='?', help=_MODEL)
+    add('--config', dest='config_file', **_SHARED['--config'])
     add('--split', choices=['val', 'test'], help='the split to score (default: test)')
     add('--tta', action='store_true', help='test at several scales, with flips')
     add('--out', metavar='DIR', help='save the label maps')
@@ -84,22 +92,27 @@ def build_parser() -> argparse.ArgumentParser:
         'predict',
         'label pictures and videos',
         'run photos/ --out results',
-        '--device --amp --compile',
+        '--import --config --device --amp --compile',
     )
     add('model', help=_MODEL)
     add('inputs', nargs='+', help='pictures, folders and videos')
     add('--out', metavar='DIR', help='gets masks/ and overlays/ (default: results)')
 
-    add = command('export', 'write a model as ONNX, and check it', 'run --out model.onnx')
+    add = command(
+        'export', 'write a model as ONNX, and check it', 'run --out model.onnx', '--import --config'
+    )
     add('model', help=_MODEL)
     add('--out', metavar='FILE', help='default: model.onnx')
     add('--logits', action='store_true', help='add the full-size logits as a second output')
 
     add = command(
-        'explain', 'draw what a network attends to', 'run photo.jpg --point 240,300', '--device'
+        'explain',
+        'draw what a network attends to, or score it with each module knocked out',
+        'run photo.jpg --point 240,300',
+        '--import --config --data --device',
     )
     add('model', help=_MODEL)
-    add('picture')
+    add('picture', nargs='?', help='without one, or with --data, the val split is scored')
     add('--point', type=_pair(','), metavar='X,Y', help='a pixel (default: the centre)')
     add('--out', metavar='FILE', help='default: explain.png')
 
@@ -112,7 +125,7 @@ def build_parser() -> argparse.ArgumentParser:
         'profile',
         'print the size and cost of each part of a network',
         'nanet_hr48_512x1024_160k_cityscapes --size 512x1024',
-        '--device --cfg-options',
+        '--import --device --cfg-options',
     )
     add('config', help=_CONFIG)
     add('--size', type=_pair('x'), metavar='HxW', help='default: the training crop')
@@ -121,7 +134,7 @@ def build_parser() -> argparse.ArgumentParser:
         'sweep',
         'train and compare the variants of an ablation',
         'cfnet_table5 --data data/cityscapes --work-dir table5 --gpus 0,1,2,3',
-        '--data --work-dir --amp --cfg-options',
+        '--import --data --work-dir --amp --cfg-options',
     )
     add('spec', help="a sweep file, or a shipped sweep's name")
     add('--base', metavar='CONFIG', help="a config to use in place of the spec's own")
@@ -131,7 +144,9 @@ def build_parser() -> argparse.ArgumentParser:
     add('--jobs', type=int, metavar='N', help='runs at a time on a CPU (default: 1)')
     add('--slurm', metavar='PARTITION', help='submit each run to Slurm')
 
-    add = command('publish', 'turn a run into a model zoo entry', 'run --name my-model')
+    add = command(
+        'publish', 'turn a run into a model zoo entry', 'run --name my-model', '--import --config'
+    )
     add('work_dir', metavar='WORK_DIR')
     add('--name', help="default: the work dir's name")
     add('--out', metavar='DIR', help='gets model-index.yml and zoo/NAME.pth (default: here)')

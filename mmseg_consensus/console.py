@@ -31,6 +31,10 @@ def say(message: str) -> None:
     MMLogger.get_current_instance().info(message, extra=dict(calm=True))
 
 
+def warn(message: str) -> None:
+    MMLogger.get_current_instance().warning(f'warning: {message}')
+
+
 def calm(logger: logging.Logger) -> None:
     """Limits a logger's console to `say` and real warnings, without prefixes."""
 

@@ -1,5 +1,6 @@
 """The error for faults that the user can mend."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -14,7 +15,13 @@ def building_model() -> Iterator[None]:
     try:
         yield
     except (AssertionError, KeyError, TypeError, ValueError) as error:
-        raise UserError(f"The config's model cannot be built: {error}") from error
+        cause = str(error)
+        if unknown := re.search(r'(\w+) is not in the \S+ registry', cause):
+            cause = (
+                f'{unknown[1]} is not registered. If it is yours, name its module in the '
+                "config's custom_imports, or with --import MODULE."
+            )
+        raise UserError(f"The config's model cannot be built: {cause}") from error
 
 
 def listing(items: Sequence[str], *, most: int = 5) -> str:

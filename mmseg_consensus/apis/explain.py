@@ -1,47 +1,94 @@
-"""Pictures of what the papers' modules attend to."""
+"""What the papers' modules attend to in a picture, and what they add to a model's score."""
 
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
+from prettytable import PrettyTable
 from torch import Tensor, nn
 
+from ..config.reading import customise
+from ..datasets.checks import check_splits
+from ..datasets.configs import split_datasets
 from ..datasets.pictures import read_bgr
+from ..engine.eval_loops import check_class_count, check_class_order
+from ..engine.knockouts import knockouts
 from ..errors import UserError
 from ..inference.labeller import TILE_ABOVE
-from ..inference.segmenter import load
-from ..models import CCT, ICT, NAHead
-from ..visualization.attention import attention_figure, module_panels
+from ..inference.segmenter import Segmenter, load
+from ..visualization.attention import attention_figure, module_panels, watched
 from ..visualization.drawing import legend, overlay, save_figure
 
 _MOST_CLASSES = 9
+_FORMATS = ('.png', '.jpg', '.pdf', '.svg')
+_NOTHING = '{} has no NAHead, ICT or CCT to explain.'
+
+
+def explain(
+    model: str | Path,
+    picture: str | Path | None = None,
+    *,
+    data: str | Path | None = None,
+    point: tuple[int, int] | None = None,
+    out: str | Path | None = None,
+    imports: Sequence[str] = (),
+    config: str | Path | None = None,
+    device: str | None = None,
+) -> str:
+    """Draws the modules' weights for a picture. With `data`, or no picture, scores the knock-outs.
+
+    Args:
+        point: The (x, y) whose weights are drawn for ICT and CCT.
+    """
+    if picture is None and (point or out):
+        raise UserError('--point and --out are for a picture: give one after the model.')
+    segmenter = load(model, imports=imports, config=config, device=device)
+    parts = []
+    if picture is not None:
+        parts.append(_draw(segmenter, model, picture, point, Path(out or 'explain.png')))
+    if picture is None or data is not None:
+        parts.append(_score(segmenter, model, data))
+    return '\n'.join(parts)
+
+
+def _score(segmenter: Segmenter, model: str | Path, data: str | Path | None) -> str:
+    datasets = split_datasets(customise(segmenter.cfg, data=data))
+    if 'val' not in datasets:
+        raise UserError(f'{model} has no val split.')
+    dataset = check_splits(datasets, ['val'])['val'].dataset
+    check_class_count(segmenter.labeller.model, dataset)
+    check_class_order(segmenter.classes, dataset, model)
+    scores = knockouts(segmenter, dataset)
+    if scores is None:
+        raise UserError(_NOTHING.format(model))
+    table = PrettyTable(['knocked out', 'mIoU', 'change'], align='r')
+    table.align['knocked out'] = 'l'
+    for name, score in scores.items():
+        table.add_row([name, f'{score:.2f}', f'{score - scores["Nothing"]:+.2f}'])
+    return (
+        f'On {len(dataset)} val pictures, with each output replaced by its mean over them:\n'
+        f'{table.get_string()}'
+    )
 
 
 @torch.no_grad()
-def explain(
+def _draw(
+    segmenter: Segmenter,
     model: str | Path,
     picture: str | Path,
-    *,
-    point: tuple[int, int] | None = None,
-    out: str | Path = 'explain.png',
-    device: str | None = None,
+    point: tuple[int, int] | None,
+    out: Path,
 ) -> str:
-    """Draws CCT's and ICT's weights for `point` (x, y), and NANet's attention for each class."""
-    out = Path(out)
-    if out.resolve() == Path(picture).resolve() or out.suffix not in (
-        '.png',
-        '.jpg',
-        '.pdf',
-        '.svg',
-    ):
+    if out.resolve() == Path(picture).resolve() or out.suffix not in _FORMATS:
         raise UserError(f'--out {out} must be a .png, .jpg, .pdf or .svg, and not the input.')
     bgr = read_bgr(picture)
     height, width = bgr.shape[:2]
     x, y = point or (width // 2, height // 2)
     if not (0 <= x < width and 0 <= y < height):
         raise UserError(f'The point {x},{y} is outside {picture}, which is {width}x{height}.')
-    segmenter = load(model, device=device)
     prepared = segmenter.prepare(bgr)
     if prepared[0].numel() > TILE_ABOVE:
         raise UserError(f'{picture} is too large to see whole ({TILE_ABOVE:,} pixels): crop it.')
@@ -50,17 +97,22 @@ def explain(
     largest = present[0][np.argsort(-present[1])].tolist()
     shown = list(dict.fromkeys([int(labels[y, x]), *largest]))[:_MOST_CLASSES]
 
+    layers = watched(segmenter.labeller.model)
     inputs: dict[nn.Module, Tensor] = {}
-    for module in segmenter.labeller.model.modules():
-        if isinstance(module, CCT | ICT | NAHead):
-            module.register_forward_pre_hook(lambda m, args: inputs.update({m: args[0]}))
-    segmenter.labeller.logits(segmenter.labeller.normalise(prepared))
+    with ExitStack() as stack:
+        for layer in layers:
+            hook = layer.register_forward_pre_hook(lambda m, args: inputs.update({m: args[0]}))
+            stack.enter_context(hook)
+        whole = segmenter.labeller.model.data_preprocessor(dict(inputs=[prepared]))['inputs']
+        segmenter.labeller.model(whole[:, :, : prepared.shape[1], : prepared.shape[2]])  # unpadded
     if not inputs:
-        raise UserError(f'{model} has no NAHead, ICT or CCT to explain.')
+        raise UserError(_NOTHING.format(model))
     where = (x + 0.5) / width, (y + 0.5) / height
     classes = {label: segmenter.classes[label] for label in shown}
     panels = [
-        panel for m, given in inputs.items() for panel in module_panels(m, given, where, classes)
+        panel
+        for m, given in inputs.items()
+        for panel in module_panels(m, layers[m], given, where, classes)
     ]
 
     step = max(max(height, width) // 900, 1)

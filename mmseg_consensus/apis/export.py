@@ -2,11 +2,13 @@
 
 import importlib.util
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import UserError
 from ..files import atomic
 from ..inference.graph import WholePicture, runtime_agreement, to_onnx
+from ..inference.labeller import Labeller
 from ..inference.segmenter import Segmenter, load
 
 AGREEMENT = 0.999
@@ -20,7 +22,14 @@ def _resize_note(model: Segmenter) -> str:
     return f'to fit {scale[0]}x{scale[1]}' if scale else f'by a factor of {factor[0]}'
 
 
-def export(model: str | Path, *, out: str | Path = 'model.onnx', logits: bool = False) -> str:
+def export(
+    model: str | Path,
+    *,
+    out: str | Path = 'model.onnx',
+    logits: bool = False,
+    imports: Sequence[str] = (),
+    config: str | Path | None = None,
+) -> str:
     """Writes the file only if ONNX Runtime agrees with PyTorch at two other sizes."""
     if not all(map(importlib.util.find_spec, ('onnx', 'onnxruntime'))):
         raise UserError('Export needs the `export` extra: pip install onnx onnxruntime')
@@ -28,7 +37,12 @@ def export(model: str | Path, *, out: str | Path = 'model.onnx', logits: bool = 
 
     if Path(out).suffix != '.onnx':
         raise UserError(f'{out} should end in .onnx.')
-    segmenter = load(model, device='cpu')
+    segmenter = load(model, imports=imports, config=config, device='cpu')
+    if not isinstance(segmenter.labeller, Labeller):
+        raise UserError(
+            f'{model} cannot be exported: its segmentor or data preprocessor has its own way to '
+            'predict, which the graph would leave out.'
+        )
     network = WholePicture(segmenter.labeller)
     try:
         graph = to_onnx(network)

@@ -122,6 +122,8 @@ def predict(
     inputs: Sequence[str | Path],
     *,
     out: str | Path = 'results',
+    imports: Sequence[str] = (),
+    config: str | Path | None = None,
     device: str | None = None,
     amp: bool = False,
     compile: bool = False,
@@ -129,7 +131,7 @@ def predict(
     """Writes `masks/` and `overlays/` into `out`. Files that fail are raised at the end."""
     out = Path(out)
     names = _plan([inputs] if isinstance(inputs, str | Path) else inputs, out)
-    segmenter = load(model, device=device, amp=amp, compile=compile)
+    segmenter = load(model, imports=imports, config=config, device=device, amp=amp, compile=compile)
     if len(segmenter.classes) > 256:
         raise UserError(f'{model} has more than 256 classes, which a palette PNG cannot hold.')
     out.mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,6 @@
 """The size and cost of each part of a network, ours or stock."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import torch
 from mmengine.device import get_device
 from prettytable import PrettyTable
 
+from ..config.imports import import_modules
 from ..config.reading import build_model, customise, read_config
 from ..profiling.measure import peak_bytes, seconds
 from ..profiling.parts import crop_size, parts
@@ -15,11 +17,13 @@ from ..profiling.parts import crop_size, parts
 def profile(
     config: str | Path,
     *,
+    imports: Sequence[str] = (),
     size: tuple[int, int] | None = None,
     device: str | None = None,
     cfg_options: dict[str, Any] | None = None,
 ) -> str:
     """A table for inference on one picture, with BN folded. The auxiliary head is left out."""
+    import_modules(imports)
     cfg = customise(read_config(config), options=cfg_options)
     size, where = size or crop_size(cfg), torch.device(device or get_device())
     found = parts(build_model(cfg), size, where)

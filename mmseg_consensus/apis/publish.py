@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,9 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from ..checkpoints.file import read_checkpoint, write_checkpoint
 from ..checkpoints.sources import INDEX, checksum, locate, read_index
-from ..checkpoints.stored_config import parse_config, stored_config
-from ..config.reading import build_model
+from ..checkpoints.stored_config import parse_config
+from ..config.imports import import_modules
+from ..config.reading import build_model, config_for
 from ..datasets.configs import leaves, nodes
 from ..errors import UserError
 from ..files import atomic, write_text
@@ -61,8 +63,11 @@ def publish(
     url: str | None = None,
     licence: str | None = None,
     data: str | Path | None = None,
+    imports: Sequence[str] = (),
+    config: str | Path | None = None,
 ) -> str:
     """Writes `zoo/NAME.pth` in float16, scores that file on val, and adds it to the index."""
+    import_modules(imports)
     out, source = Path(out), locate(work_dir)
     name = name or source.resolve().parent.name
     if not re.fullmatch(r'\w[\w.+-]*', name):
@@ -75,7 +80,9 @@ def publish(
         raise UserError(f'{target} is already published: delete it, or choose another --name.')
 
     checkpoint = read_checkpoint(source)
-    meta, cfg = checkpoint['meta'], stored_config(checkpoint, source)
+    meta, cfg = checkpoint['meta'], config_for(checkpoint, source, config)
+    if 'cfg' not in meta:
+        raise UserError(f'{source} holds no record of its training, which a zoo entry needs.')
     modules = build_model(cfg).named_modules()
     norms = tuple(f'{key}.' for key, module in modules if isinstance(module, _BatchNorm))
     weights = {
@@ -92,7 +99,7 @@ def publish(
         draft = Path(scratch, target.name)
         # Scored with the run's own paths, which the published file leaves out.
         write_checkpoint(dict(meta=dict(kept, cfg=meta['cfg']), state_dict=weights), draft)
-        scores = test(draft, data=data, split='val', work_dir=scratch)
+        scores = test(draft, config_file=config, data=data, split='val', work_dir=scratch)
     write_checkpoint(dict(meta=kept, state_dict=weights), target)
 
     dataset = leaves(settings['val_dataloader']['dataset'])[0]

@@ -1,11 +1,13 @@
 """Training an ablation's variants over several seeds, and comparing them."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from mmengine.device import get_device
 
+from ..config.imports import import_modules
 from ..config.reading import build_model
 from ..datasets.checks import check_splits
 from ..datasets.configs import split_datasets
@@ -25,6 +27,7 @@ def sweep(
     work_dir: str | Path | None = None,
     base: str | Path | None = None,
     data: str | Path | None = None,
+    imports: Sequence[str] = (),
     dry_run: bool = False,
     amp: bool = False,
     gpus: list[str] | None = None,
@@ -36,6 +39,7 @@ def sweep(
     """Trains the runs that are not finished, and returns the table. Failed runs are raised last."""
     if min(processes, jobs) < 1:
         raise UserError('--processes and --jobs must be 1 or more.')
+    import_modules(imports)
     options = {**(cfg_options or {}), **({'amp': True} if amp else {})}
     variants = read_variants(spec, base=base, data=data, options=options)
     if dry_run:
@@ -61,9 +65,9 @@ def sweep(
         waiting = [run for run in runs if run.score() is None]
         print(f'{len(runs)} runs, of which {len(runs) - len(waiting)} are finished', flush=True)
         if slurm:
-            run_on_slurm(waiting, partition=slurm, processes=processes)
+            run_on_slurm(waiting, partition=slurm, processes=processes, imports=imports)
         else:
-            run_locally(waiting, gpus=gpus, processes=processes, jobs=jobs)
+            run_locally(waiting, gpus=gpus, processes=processes, jobs=jobs, imports=imports)
         table = write_results(variants, runs, latencies, folder)
     summary = f'{table}\nWrote results.csv, results.md and results.png in {folder}'
     if failed := [f'{run.label}: see {run.log}' for run in runs if run.score() is None]:

@@ -1,11 +1,13 @@
 """Scoring a checkpoint on a dataset."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ..checkpoints.file import read_checkpoint
 from ..checkpoints.sources import locate
 from ..checkpoints.stored_config import stored_config
+from ..config.imports import import_modules
 from ..config.reading import choose_work_dir, customise, read_config
 from ..datasets.configs import leaves
 from ..engine import ConsensusRunner
@@ -16,6 +18,8 @@ def test(
     config: str | Path,
     checkpoint: str | Path | None = None,
     *,
+    imports: Sequence[str] = (),
+    config_file: str | Path | None = None,
     data: str | Path | None = None,
     split: str = 'test',
     work_dir: str | Path | None = None,
@@ -34,7 +38,13 @@ def test(
     Args:
         config: A config or, with no `checkpoint`, a model that carries its own settings.
         checkpoint: A file, a work dir, a URL or a model zoo name.
+        config_file: With a model as `config`, a config to use in place of its own.
     """
+    import_modules(imports)
+    if config_file is not None:
+        if checkpoint is not None:
+            raise UserError(f'Give one config, and not both {config} and --config {config_file}.')
+        config, checkpoint = config_file, config
     if checkpoint is None:
         if str(config).endswith('.py'):
             raise UserError(f'{config} is a config: give a checkpoint after it.')

@@ -1,11 +1,13 @@
 """Training from a config, or from a network's name and a folder."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from mmengine.runner import Runner
 from mmseg.registry import RUNNERS
 
+from ..config.imports import import_modules
 from ..config.reading import choose_work_dir, customise, read_config
 from ..config.recipe import NETWORKS, folder_config
 from ..engine import ConsensusRunner
@@ -15,6 +17,7 @@ from ..engine.report import write_report
 def train(
     config: str | Path,
     *,
+    imports: Sequence[str] = (),
     data: str | Path | None = None,
     work_dir: str | Path | None = None,
     resume: bool = False,
@@ -29,6 +32,7 @@ def train(
         config: A config file, a shipped config's name, or 'nanet' or 'cfnet' to have a recipe
             chosen for the folder `data`.
     """
+    import_modules(imports)
     if config in NETWORKS:
         work_dir = Path(work_dir or f'work_dirs/{config}')
         cfg = folder_config(str(config), data, work_dir, resume=resume, options=cfg_options)

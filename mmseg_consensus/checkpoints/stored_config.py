@@ -16,6 +16,7 @@ _KEPT = ('model', 'val_dataloader', 'test_dataloader', 'tta_pipeline')
 # Settings that make a layer open another file, or the registry import a module.
 _DROPPED = ('_scope_', 'init_cfg', 'pretrained', 'loss_decode', 'train_cfg', 'backend_args')
 _PATHS = ('data_root', 'ann_file', 'img_path', 'seg_map_path', 'img_suffix', 'seg_map_suffix')
+_GIVE_CONFIG = 'Name a config that you trust with --config FILE (`config=` in Python).'
 _REGISTRIES = (registry.MODELS, registry.DATASETS, registry.TRANSFORMS)
 
 
@@ -70,6 +71,14 @@ def _references(value: Any) -> Iterator[str]:
         yield value
 
 
+def _trained_with(settings: dict[str, Any]) -> str:
+    """A hint at the modules that the stored config imported, other than this package."""
+    match settings.get('custom_imports'):
+        case {'imports': list(names)} if own := [n for n in names if n != 'mmseg_consensus']:
+            return f' It was trained with {", ".join(map(repr, own))}.'
+    return ''
+
+
 def stored_config(checkpoint: dict, path: Path) -> Config:
     """A config that rebuilds the checkpoint's model and tests it."""
     try:
@@ -78,18 +87,26 @@ def stored_config(checkpoint: dict, path: Path) -> Config:
         for head in nodes(kept['model']):
             head.pop('sampler', None)
     except KeyError:
-        raise UserError(f'{path} holds no config. Give the config file as well.') from None
+        raise UserError(f'{path} holds no config. {_GIVE_CONFIG}') from None
     except (SyntaxError, TypeError, ValueError, RecursionError) as error:
-        raise UserError(f'{path} holds a config that is not plain data: {error}') from None
+        raise UserError(
+            f'{path} holds a config that is not plain data: {error}. {_GIVE_CONFIG}'
+        ) from None
     for key in {'val_dataloader', 'test_dataloader'} & kept.keys():
         kept[key] = dict(dataset=kept[key]['dataset'])
     for node in nodes(kept):
         for key in _DROPPED:
             node.pop(key, None)
         if 'type' in node and not _registered(node['type']):
-            raise UserError(f'{path} names the type {node["type"]!r}, which is not registered.')
+            raise UserError(
+                f'{path} names the type {node["type"]!r}, which is not registered. A checkpoint '
+                'imports nothing by itself: add --import MODULE for the module that defines it '
+                f'(`imports=` in Python), or --config FILE.{_trained_with(settings)}'
+            )
     if text := next(_references(kept), None):
-        raise UserError(f'{path} holds a config that is not plain data: it refers to {text!r}.')
+        raise UserError(
+            f'{path} holds a config that is not plain data: it refers to {text!r}. {_GIVE_CONFIG}'
+        )
     for split in ('val', 'test'):
         if loader := kept.get(f'{split}_dataloader'):
             loader.update(batch_size=1, num_workers=2)

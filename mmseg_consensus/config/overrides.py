@@ -9,30 +9,10 @@ from typing import Any
 from mmengine import Config
 from mmengine.runner import LogProcessor, Runner
 from mmengine.utils.dl_utils import set_multi_processing
-from mmseg import registry
 from torch.utils.data import DataLoader
 
 from ..errors import UserError
-
-# These take any keyword, and read only those that they name.
-_SWALLOWERS = ('CheckpointHook', 'CityscapesMetric', 'IoUMetric')
-
-
-def _arguments(target: Any) -> set[str] | None:
-    """A callable's argument names, with those that it passes to its bases; `None` if unknown."""
-    names: set[str] = set()
-    owners = (
-        [vars(c)['__init__'] for c in target.__mro__[:-1] if '__init__' in vars(c)]
-        if inspect.isclass(target)
-        else [target]
-    )
-    for function in owners:
-        parameters = inspect.signature(function).parameters.values()
-        names |= {p.name for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
-        if target.__name__ in _SWALLOWERS or not any(p.kind is p.VAR_KEYWORD for p in parameters):
-            return names - {'self'}
-    return None
-
+from .signatures import arguments, readers
 
 _RUNNER = set(inspect.signature(Runner).parameters) - {'cfg', 'data_preprocessor'}
 _TOP_LEVEL = _RUNNER | {
@@ -44,14 +24,14 @@ _TOP_LEVEL = _RUNNER | {
 _UNTYPED = {
     **dict.fromkeys(
         [f'{split}_dataloader' for split in ('train', 'val', 'test')],
-        (_arguments(DataLoader) or set()) | {'num_batch_per_epoch', 'disable_subprocess_warning'},
+        (arguments(DataLoader) or set()) | {'num_batch_per_epoch', 'disable_subprocess_warning'},
     ),
     'auto_scale_lr': {'enable', 'base_batch_size'},
     'data_prefix': {'img_path', 'seg_map_path'},
     'env_cfg': {'cudnn_benchmark', 'mp_cfg', 'dist_cfg', 'resource_limit'},
-    'log_processor': _arguments(LogProcessor),
-    'mp_cfg': _arguments(set_multi_processing),
-    'randomness': _arguments(Runner.set_randomness),
+    'log_processor': arguments(LogProcessor),
+    'mp_cfg': arguments(set_multi_processing),
+    'randomness': arguments(Runner.set_randomness),
     'test_cfg': {'mode', 'crop_size', 'stride', 'tile_above', 'size', 'size_divisor'},
 }
 # Arguments that a builder takes out before it calls the class.
@@ -63,8 +43,6 @@ _BUILDERS = {
     'custom_hooks': {'priority'},
     'stage_plugins': {'stage'},
 }
-_STAND_INS = {'ValLoop': 'ConsensusValLoop', 'TestLoop': 'ConsensusTestLoop'}
-_TABLES = [table for table in vars(registry).values() if isinstance(table, type(registry.MODELS))]
 
 
 def _children(node: Any) -> dict[str, Any]:
@@ -79,17 +57,10 @@ def _readable(path: list[str], node: Any) -> set[str] | None:
         return _TOP_LEVEL
     if not isinstance(node, dict):
         return None
-    kind = node.get('type', {'ict': 'ICT', 'cct': 'CCT'}.get(path[-1]))
-    if not isinstance(kind, str):
+    classes = readers(path, node)
+    if classes is None:
         return _UNTYPED.get(path[-1])
-    kind = _STAND_INS.get(kind, kind)
-    classes = [
-        t.module_dict[kind]
-        for table in _TABLES
-        for t in (table, table.root)
-        if kind in t.module_dict
-    ]
-    found = [_arguments(target) for target in classes]
+    found = [arguments(target) for target in classes]
     if not found or None in found:
         return None
     # A hook or plugin sits one level below the key that names its builder.

@@ -13,9 +13,11 @@ from mmseg.registry import MODELS
 from torch import nn
 
 from ..checkpoints.sources import CONFIGS
+from ..checkpoints.stored_config import stored_config
 from ..console import hush
 from ..datasets.configs import leaves, split_datasets
 from ..errors import UserError, building_model
+from .imports import searching
 from .overrides import apply_overrides
 
 
@@ -38,9 +40,15 @@ def find_config(name: str | Path) -> Path:
 def read_config(name: str | Path) -> Config:
     path = find_config(name)
     try:
-        return Config.fromfile(path)
+        with searching(Path(), path.parent):  # for its `custom_imports`
+            return Config.fromfile(path)
     except Exception as error:  # a config is a program, and can fail in any way
         raise UserError(f'{path} cannot be read as a config: {error}') from error
+
+
+def config_for(checkpoint: dict, path: Path, config: str | Path | None) -> Config:
+    """The config that a checkpoint runs with: the file that the user names, else its own."""
+    return stored_config(checkpoint, path) if config is None else read_config(config)
 
 
 def customise(

@@ -5,7 +5,7 @@ The guards are here, and not in the runner, because stock `tools/test.py` ignore
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from mmseg.registry import LOOPS
 from ..checkpoints.file import read_checkpoint
 from ..checkpoints.sources import locate
 from ..checkpoints.weights import load_weights, unwrap
+from ..config.differences import warn_of_differences
 from ..console import Progress, say
 from ..datasets.checks import check_splits
 from ..datasets.configs import drop_masks, leaves, split_datasets
@@ -42,6 +43,13 @@ def check_class_count(model: torch.nn.Module, dataset: Any) -> None:
                 f'model.{name}.num_classes is {head.num_classes}, '
                 f'but the dataset has {classes} classes.'
             )
+
+
+def check_class_order(trained: Sequence[str], dataset: Any, source: str | Path) -> None:
+    tested = dataset.metainfo['classes']
+    for label, (old, new) in enumerate(zip(trained, tested)):
+        if old != new and old in tested:
+            raise UserError(f'{source} knows class {label} as {old!r}, and the dataset as {new!r}.')
 
 
 def metrics_json(report: dict) -> str:
@@ -200,14 +208,16 @@ class ConsensusTestLoop(_Evaluation, TestLoop):
     def _load(self, path: Path) -> None:
         checkpoint = read_checkpoint(path)
         load_weights(unwrap(self.runner.model), checkpoint, path, purpose='test')
+        if model := self.runner.cfg.get('model'):
+            warn_of_differences(
+                model.get('module', model), checkpoint, path
+            )  # inside TTA's wrapper
         self.runner.call_hook('after_load_checkpoint', checkpoint=checkpoint)
-        trained = checkpoint['meta'].get('dataset_meta', {}).get('classes') or ()
-        tested = self.dataloader.dataset.metainfo['classes']
-        for label, (old, new) in enumerate(zip(trained, tested)):
-            if old != new and old in tested:
-                raise UserError(
-                    f'{path} knows class {label} as {old!r}, and the dataset as {new!r}.'
-                )
+        check_class_order(
+            checkpoint['meta'].get('dataset_meta', {}).get('classes') or (),
+            self.dataloader.dataset,
+            path,
+        )
 
     def run(self) -> dict[str, float]:
         if self.source is not None:

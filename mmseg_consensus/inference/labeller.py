@@ -1,15 +1,17 @@
 """Label maps from a segmentor, equal to MMSeg's `predict`, with no full-size logits."""
 
+import copy
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
-from mmseg.models import CascadeEncoderDecoder, EncoderDecoder, SegDataPreProcessor
+from mmseg.models import EncoderDecoder, SegDataPreProcessor
 from mmseg.models.decode_heads.decode_head import BaseDecodeHead
 from torch import Tensor, nn
 
+from ..models.forms import hooked, overrides, stock
 from ..ops.axis_map import AxisMap, Block, tile_shape
 from ..ops.bilinear import Axis
 from ..ops.labels import View, label_map
@@ -20,6 +22,12 @@ from .optimise import compile_core, half_precision
 # above Cityscapes at twice its size. `model.test_cfg.tile_above` changes it.
 TILE_ABOVE = 2**23 + 2**16
 TILING = dict(crop_size=(1024, 1024), stride=(768, 768))
+
+# The segmentor's methods that `Labeller` stands in for.
+_REPLACED = (
+    *('val_step', 'test_step', 'forward', 'predict', 'inference'),
+    *('whole_inference', 'slide_inference', 'postprocess_result'),
+)
 
 
 class Windows(NamedTuple):
@@ -41,14 +49,19 @@ class Labeller:
         self.model: Any = inference_copy(model)
         self.device = next(model.parameters()).device
         self.amp = amp
+        self.unpadded = copy.copy(self.model.data_preprocessor)  # windows are padded later
+        self.unpadded.test_cfg = None
         if compile:
             compile_core(self.model)
 
     @staticmethod
     def supports(model: nn.Module) -> bool:
+        """Whether the model predicts as stock `EncoderDecoder` does, from `encode_decode` on."""
         return (
-            type(model) in (EncoderDecoder, CascadeEncoderDecoder)
-            and type(model.data_preprocessor) is SegDataPreProcessor
+            isinstance(model, EncoderDecoder)
+            and not overrides(model, EncoderDecoder, *_REPLACED)
+            and not hooked(model)
+            and stock(model.data_preprocessor, SegDataPreProcessor)
         )
 
     @torch.no_grad()
@@ -67,19 +80,15 @@ class Labeller:
 
     def normalise(self, picture: Tensor) -> Tensor:
         """(3, h, w) BGR to the network's input, (1, 3, h, w)."""
-        preprocessor = self.model.data_preprocessor
-        padding, preprocessor.test_cfg = preprocessor.test_cfg, None  # windows are padded later
-        try:
-            return preprocessor(dict(inputs=[picture]))['inputs']
-        finally:
-            preprocessor.test_cfg = padding
+        return self.unpadded(dict(inputs=[picture]))['inputs']
 
     def logits(self, batch: Tensor) -> Tensor:
         """Logits for a normalised batch, at the head's own size where the head allows it."""
         head = self.model.decode_head
-        plain = all(
-            getattr(type(head), name, None) is getattr(BaseDecodeHead, name)
-            for name in ('predict', 'predict_by_feat')
+        plain = (
+            isinstance(head, BaseDecodeHead)
+            and not overrides(head, BaseDecodeHead, 'predict', 'predict_by_feat')
+            and not overrides(self.model, EncoderDecoder, 'encode_decode')
         )
         with torch.autocast(self.device.type, half_precision(self.device), enabled=self.amp):
             if plain:

@@ -1,5 +1,6 @@
 """A trained model as a function from a picture to its label map."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +12,16 @@ from torch import nn
 
 from ..checkpoints.file import read_checkpoint
 from ..checkpoints.sources import locate
-from ..checkpoints.stored_config import stored_config
 from ..checkpoints.weights import load_weights
-from ..config.reading import build_model
+from ..config.differences import warn_of_differences
+from ..config.imports import import_modules
+from ..config.reading import build_model, config_for
 from ..datasets.configs import leaves, without_annotations
 from ..datasets.folder import default_colour
 from ..datasets.pictures import Picture, read_bgr
 from ..errors import UserError
 from .labeller import Labeller
+from .stock_labeller import StockLabeller
 
 
 class Segmenter:
@@ -34,9 +37,12 @@ class Segmenter:
     def __init__(
         self, model: nn.Module, cfg: Config, meta: dict, *, amp: bool, compile: bool
     ) -> None:
-        if not Labeller.supports(model):
-            raise UserError(f'{type(model).__name__} is not a plain encoder-decoder.')
-        self.labeller = Labeller(model, amp=amp, compile=compile)
+        self.labeller = (
+            Labeller(model, amp=amp, compile=compile)
+            if Labeller.supports(model)
+            else StockLabeller(model, amp=amp)
+        )
+        self.cfg = cfg
         count = self.labeller.model.num_classes
         self.classes = list(meta.get('classes') or map(str, range(count)))
         palette = meta.get('palette')
@@ -61,20 +67,30 @@ class Segmenter:
 
 
 def load(
-    model: str | Path, *, device: str | None = None, amp: bool = False, compile: bool = False
+    model: str | Path,
+    *,
+    imports: str | Sequence[str] = (),
+    config: str | Path | None = None,
+    device: str | None = None,
+    amp: bool = False,
+    compile: bool = False,
 ) -> Segmenter:
     """Loads a work dir, a checkpoint, a URL or a model zoo name.
 
     Args:
+        imports: Modules to import first, which register the model's own types.
+        config: A config file to use in place of the one that the checkpoint stores.
         device: A torch device. A GPU by default, where there is one.
         amp: Run in mixed precision.
         compile: Compile the backbone and head, which pays off over many pictures of one size.
     """
+    import_modules(imports)
     path = locate(model)
     checkpoint = read_checkpoint(path)
-    cfg = stored_config(checkpoint, path)
+    cfg = config_for(checkpoint, path, config)
     network = build_model(cfg)
     load_weights(network, checkpoint, path, purpose='test')
+    warn_of_differences(cfg.model, checkpoint, path)
     try:
         network.to(device or get_device())
     except (AssertionError, RuntimeError) as error:

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import Any
 
@@ -18,10 +19,11 @@ from .spec import Run
 _SLURM_MINUTES = 3 * 24 * 60
 
 
-def _command(run: Run, processes: int) -> list[str]:
+def _command(run: Run, processes: int, imports: Sequence[str]) -> list[str]:
     config = run.folder / 'config.py'
     write_text(config, run.cfg.pretty_text)
     train = ['-m', 'mmseg_consensus', 'train', str(config), '--work-dir', str(run.folder)]
+    train += [f'--import={name}' for name in imports]
     # With nothing saved yet, --resume would carry on from `load_from`, and not fine-tune from it.
     if not run.cfg.get('load_from') or any(run.folder.glob('*.pth')):
         train.append('--resume')
@@ -51,7 +53,9 @@ def slots(gpus: list[str] | None, *, processes: int, jobs: int) -> list[dict[str
     return [{'CUDA_VISIBLE_DEVICES': ','.join(gpus[i : i + processes])} for i in starts]
 
 
-def run_locally(runs: list[Run], *, gpus: list[str] | None, processes: int, jobs: int) -> None:
+def run_locally(
+    runs: list[Run], *, gpus: list[str] | None, processes: int, jobs: int, imports: Sequence[str]
+) -> None:
     free: queue.Queue[dict[str, str]] = queue.Queue()
     for slot in slots(gpus, processes=processes, jobs=jobs):
         free.put(slot)
@@ -62,7 +66,7 @@ def run_locally(runs: list[Run], *, gpus: list[str] | None, processes: int, jobs
         slot = free.get()
         try:
             with sole_writer(run.folder, patience=-1):  # waits for a run that outlived its sweep
-                command = _command(run, processes)
+                command = _command(run, processes, imports)
             if not stopping.is_set():
                 with run.log.open('ab') as log:
                     process = subprocess.Popen(
@@ -87,7 +91,9 @@ def run_locally(runs: list[Run], *, gpus: list[str] | None, processes: int, jobs
         signal.signal(signal.SIGTERM, previous)
 
 
-def run_on_slurm(runs: list[Run], *, partition: str, processes: int) -> None:
+def run_on_slurm(
+    runs: list[Run], *, partition: str, processes: int, imports: Sequence[str]
+) -> None:
     """Submits a job for each run, or takes up the job that an earlier call left running."""
     try:
         import submitit
@@ -114,7 +120,7 @@ def run_on_slurm(runs: list[Run], *, partition: str, processes: int) -> None:
                 '-c',
                 'exec "$@" >> "$0" 2>&1',
                 str(run.log),
-                *_command(run, processes),
+                *_command(run, processes, imports),
             ]
             job = executor.submit(subprocess.check_call, logged)
             write_text(record, str(job.job_id))

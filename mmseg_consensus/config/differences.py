@@ -1,0 +1,53 @@
+"""Comparing the model that is about to run with the one that a checkpoint was trained as.
+
+Weights are checked as they load. That cannot catch a switch that has none, such as `softmax_axis`.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ..checkpoints.stored_config import parse_config
+from ..console import warn
+from ..errors import listing
+from .signatures import defaults
+
+# These bear on training, speed or the test protocol, and not on what the network computes.
+_HARMLESS = {
+    *('_scope_', 'auxiliary_head', 'category_loss_weight', 'drop_path_rate', 'dropout_ratio'),
+    *('fast', 'frozen_stages', 'ignore_index', 'init_cfg', 'loss_decode', 'norm_eval'),
+    *('pretrained', 'requires_grad', 'sampler', 'seg_pad_val', 'size', 'test_cfg', 'train_cfg'),
+    *('with_cp', 'zero_init_residual'),
+}
+
+
+def _differences(trained: Any, given: Any, path: list[str]) -> Iterator[str]:
+    if isinstance(trained, dict) and isinstance(given, dict):
+        trained, given = ({**defaults(path, node), **node} for node in (trained, given))
+        for key in sorted((trained.keys() | given.keys()) - _HARMLESS):
+            yield from _differences(trained.get(key), given.get(key), [*path, key])
+    elif _nested(trained) and _nested(given) and len(trained) == len(given):
+        for i, pair in enumerate(zip(trained, given)):
+            yield from _differences(*pair, [*path, str(i)])
+    elif _spelling(trained) != _spelling(given):
+        yield f'{".".join(path)} is {given!r}, and was {trained!r} in training'
+
+
+def _nested(value: Any) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(item, dict) for item in value)
+
+
+def _spelling(value: Any) -> Any:
+    """Equal for values that mean the same."""
+    if isinstance(value, list | tuple):
+        return [_spelling(item) for item in value]
+    return 'BN' if value == 'SyncBN' else value
+
+
+def warn_of_differences(model: dict, checkpoint: dict, path: Path) -> None:
+    """Says which of a model's settings are not those stored in the checkpoint, if it has any."""
+    with suppress(KeyError, SyntaxError, TypeError, ValueError, RecursionError):
+        trained = parse_config(checkpoint['meta']['cfg'])['model']
+        if found := list(_differences(trained, model, ['model'])):
+            warn(f'{path} was trained with other settings:{listing(found, most=20)}')
