@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import io
+import keyword
 import os
 import sys
 import time
@@ -13,6 +14,7 @@ import torch
 from mmengine import DictAction
 
 from .console import hush
+from .datasets.importers import FORMATS
 from .errors import UserError
 
 _MODEL = 'a work dir, a checkpoint or a model zoo name'
@@ -23,6 +25,9 @@ _SHARED: dict[str, dict[str, Any]] = {
     '--amp': dict(action='store_true', help='mixed precision: bfloat16, or float16 on older GPUs'),
     '--compile': dict(action='store_true', help='compile the backbone and head'),
     '--device': dict(help='a torch device (default: a GPU if there is one)'),
+    '--bits': dict(
+        type=int, metavar='N', help="the bits of data in 16-bit pictures (default: the model's)"
+    ),
     '--import': dict(
         dest='imports',
         action='append',
@@ -73,6 +78,19 @@ def build_parser() -> argparse.ArgumentParser:
 
     command('demo', 'train both networks on generated scenes', '--work-dir demo', '--work-dir')
 
+    add = command(
+        'import',
+        'convert a dataset or an export to our folder layout',
+        "photos --out my_data --pictures '{split}/{}.jpg' --masks '{split}/{}_gt.png'",
+    )
+    add('source', help="a folder, or one COCO JSON file or YOLO's YAML in it")
+    add('--out', metavar='DIR', required=True, help='gets images/, masks/ and classes.txt')
+    add('--format', choices=list(FORMATS), help='which to read, where the source holds several')
+    add('--pictures', metavar='PATTERN', help='{} is a shared name, {split} a split, * anything')
+    add('--masks', metavar='PATTERN', help='with the same number of {}')
+    add('--classes', metavar='FILE', help="a classes.txt to use in place of the source's list")
+    add('--threshold', type=float, metavar='N', help='two classes: values above N, and the rest')
+
     add = command('train', 'train a network', 'nanet --data my_data --work-dir run', _RUN)
     add('config', help=f'{_CONFIG}; or nanet or cfnet, to have one chosen for --data')
     add('--resume', action='store_true', help="carry on from the work dir's last checkpoint")
@@ -92,7 +110,7 @@ def build_parser() -> argparse.ArgumentParser:
         'predict',
         'label pictures and videos',
         'run photos/ --out results',
-        '--import --config --device --amp --compile',
+        '--import --config --device --amp --compile --bits',
     )
     add('model', help=_MODEL)
     add('inputs', nargs='+', help='pictures, folders and videos')
@@ -109,7 +127,7 @@ def build_parser() -> argparse.ArgumentParser:
         'explain',
         'draw what a network attends to, or score it with each module knocked out',
         'run photo.jpg --point 240,300',
-        '--import --config --data --device',
+        '--import --config --data --device --bits',
     )
     add('model', help=_MODEL)
     add('picture', nargs='?', help='without one, or with --data, the val split is scored')
@@ -161,6 +179,7 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = vars(build_parser().parse_args(argv))
     name = arguments.pop('command')
+    name += '_' * keyword.iskeyword(name)
     if 'local_rank' in arguments:
         os.environ.setdefault('LOCAL_RANK', str(arguments.pop('local_rank')))
     hush()

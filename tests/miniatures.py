@@ -14,7 +14,7 @@ def _write(picture, mask, values, size=(48, 64), mode='L'):
     Image.fromarray(np.stack([labels * 13, labels * 50, labels * 7], axis=2)).save(picture)
     image = Image.fromarray(labels)
     if mode == 'P':
-        image.putpalette(rng.integers(0, 256, 768).tolist())
+        image.putpalette(np.random.default_rng(0).integers(0, 256, 768).tolist())
     image.save(mask)
     return labels
 

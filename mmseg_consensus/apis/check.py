@@ -1,6 +1,5 @@
 """The data checks on their own."""
 
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -8,16 +7,25 @@ from mmengine import Config
 from prettytable import PrettyTable
 
 from ..config.reading import customise, read_config
-from ..datasets.checks import check_splits
+from ..datasets.checks import Split, check_splits
 from ..datasets.configs import drop_masks, expected_paths, leaves, split_datasets
 from ..datasets.layout import folder_datasets
 from ..datasets.masks import IGNORE
+
+_WARNING = 'warning: '
 
 
 def check(
     source: str | Path, *, data: str | Path | None = None, cfg_options: dict[str, Any] | None = None
 ) -> str:
     """Raises with every fault of a folder or a config's data, or returns each class's share."""
+    return summary(*checked(source, data=data, cfg_options=cfg_options))
+
+
+def checked(
+    source: str | Path, *, data: str | Path | None = None, cfg_options: dict[str, Any] | None = None
+) -> tuple[dict[str, Split], list[str]]:
+    """The splits, and lines on what is odd about them."""
     if Path(source).is_dir():
         cfg = Config(
             {f'{name}_dataloader': dict(dataset=d) for name, d in folder_datasets(source).items()}
@@ -35,8 +43,11 @@ def check(
         elif len(datasets) > 1 and not any(path.exists() for path in paths):
             notes.append(f'There is no test split ({", ".join(map(str, paths))}).')
             del datasets['test']
-    splits = check_splits(datasets, list(datasets), most=sys.maxsize)
+    splits = check_splits(datasets, list(datasets), tell=lambda line: notes.append(_WARNING + line))
+    return splits, notes
 
+
+def summary(splits: dict[str, Split], notes: list[str]) -> str:
     classes = next(iter(splits.values())).dataset.metainfo['classes']
     labelled = {name: split.pixels for name, split in splits.items() if split.pixels.any()}
     table = PrettyTable(['id', 'class', *(f'{name} (%)' for name in labelled)], align='r')
@@ -47,4 +58,6 @@ def check(
         ]
         table.add_row([label, name, *shares])
     counts = ', '.join(f'{len(split.dataset)} in {name}' for name, split in splits.items())
-    return '\n'.join([table.get_string(), *notes, f'No problems found. Pictures: {counts}.'])
+    warned = any(note.startswith(_WARNING) for note in notes)
+    verdict = 'The data can be used, but see above' if warned else 'No problems found'
+    return '\n'.join([table.get_string(), *notes, f'{verdict}. Pictures: {counts}.'])

@@ -12,8 +12,7 @@ from torch import Tensor, nn
 
 from ..config.reading import customise
 from ..datasets.checks import check_splits
-from ..datasets.configs import split_datasets
-from ..datasets.pictures import read_bgr
+from ..datasets.configs import split_datasets, state_bits
 from ..engine.eval_loops import check_class_count, check_class_order
 from ..engine.knockouts import knockouts
 from ..errors import UserError
@@ -37,6 +36,7 @@ def explain(
     imports: Sequence[str] = (),
     config: str | Path | None = None,
     device: str | None = None,
+    bits: int | None = None,
 ) -> str:
     """Draws the modules' weights for a picture. With `data`, or no picture, scores the knock-outs.
 
@@ -45,7 +45,7 @@ def explain(
     """
     if picture is None and (point or out):
         raise UserError('--point and --out are for a picture: give one after the model.')
-    segmenter = load(model, imports=imports, config=config, device=device)
+    segmenter = load(model, imports=imports, config=config, device=device, bits=bits)
     parts = []
     if picture is not None:
         parts.append(_draw(segmenter, model, picture, point, Path(out or 'explain.png')))
@@ -58,6 +58,7 @@ def _score(segmenter: Segmenter, model: str | Path, data: str | Path | None) -> 
     datasets = split_datasets(customise(segmenter.cfg, data=data))
     if 'val' not in datasets:
         raise UserError(f'{model} has no val split.')
+    state_bits(datasets['val'], segmenter.bits)
     dataset = check_splits(datasets, ['val'])['val'].dataset
     check_class_count(segmenter.labeller.model, dataset)
     check_class_order(segmenter.classes, dataset, model)
@@ -84,7 +85,7 @@ def _draw(
 ) -> str:
     if out.resolve() == Path(picture).resolve() or out.suffix not in _FORMATS:
         raise UserError(f'--out {out} must be a .png, .jpg, .pdf or .svg, and not the input.')
-    bgr = read_bgr(picture)
+    bgr = segmenter.read(picture)
     height, width = bgr.shape[:2]
     x, y = point or (width // 2, height // 2)
     if not (0 <= x < width and 0 <= y < height):

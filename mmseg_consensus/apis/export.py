@@ -5,6 +5,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..datasets.depth import BITS
 from ..errors import UserError
 from ..files import atomic
 from ..inference.graph import WholePicture, runtime_agreement, to_onnx
@@ -63,6 +64,7 @@ def export(
             classes=json.dumps(segmenter.classes),
             palette=json.dumps(segmenter.palette),
             resize=resize,
+            **({BITS: str(segmenter.bits)} if segmenter.bits else {}),
         ),
     )
     with atomic(Path(out)) as file:
@@ -72,6 +74,8 @@ def export(
         if resize == 'none'
         else f'\nThe model was scored on pictures resized {resize}: do the same.'
     )
+    if segmenter.bits:
+        note += f'\nIt was trained on {segmenter.bits}-bit data: give it the top 8 of those bits.'
     return (
         f'Wrote {out}. ONNX Runtime agrees on {agreement:.2%} of pixels, at two other sizes.\n'
         'Input: image, uint8 RGB (batch, height, width, 3). '

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
-from ..datasets.pictures import is_picture, read_bgr, walk
+from ..datasets.pictures import is_picture, walk
 from ..errors import UserError, listing
 from ..files import atomic
 from ..inference.segmenter import Segmenter, load
@@ -127,11 +127,14 @@ def predict(
     device: str | None = None,
     amp: bool = False,
     compile: bool = False,
+    bits: int | None = None,
 ) -> str:
     """Writes `masks/` and `overlays/` into `out`. Files that fail are raised at the end."""
     out = Path(out)
     names = _plan([inputs] if isinstance(inputs, str | Path) else inputs, out)
-    segmenter = load(model, imports=imports, config=config, device=device, amp=amp, compile=compile)
+    segmenter = load(
+        model, imports=imports, config=config, device=device, amp=amp, compile=compile, bits=bits
+    )
     if len(segmenter.classes) > 256:
         raise UserError(f'{model} has more than 256 classes, which a palette PNG cannot hold.')
     out.mkdir(parents=True, exist_ok=True)
@@ -151,7 +154,7 @@ def predict(
                 if _is_video(path):
                     _video(segmenter, path, out, name)
                     continue
-                bgr = read_bgr(path)
+                bgr = segmenter.read(path)
                 labels = segmenter.label_bgr(bgr)
             except UserError as error:
                 failures.append(str(error))

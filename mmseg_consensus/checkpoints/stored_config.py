@@ -8,7 +8,8 @@ from typing import Any
 from mmengine import Config
 from mmseg import registry
 
-from ..datasets.configs import nodes
+from ..datasets.configs import nodes, state_bits
+from ..datasets.depth import BITS
 from ..errors import UserError
 
 # All that testing and predicting need. Hooks, imports and the rest of a config are never used.
@@ -109,6 +110,7 @@ def stored_config(checkpoint: dict, path: Path) -> Config:
         )
     for split in ('val', 'test'):
         if loader := kept.get(f'{split}_dataloader'):
+            state_bits(loader['dataset'], (checkpoint['meta'].get('dataset_meta') or {}).get(BITS))
             loader.update(batch_size=1, num_workers=2)
             loader.update(sampler=dict(type='DefaultSampler', shuffle=False))
             kept[f'{split}_cfg'] = dict(type=f'{split.title()}Loop')

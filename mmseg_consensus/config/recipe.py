@@ -12,8 +12,11 @@ from mmengine import Config, init_default_scope
 
 from ..checkpoints.sources import CONFIGS
 from ..datasets.checks import Split, check_splits
+from ..datasets.configs import state_bits
+from ..datasets.depth import BITS
 from ..datasets.layout import folder_datasets
 from ..datasets.pairs import files_by_name, read_lines
+from ..datasets.pictures import KEEP_DEPTH
 from ..errors import UserError
 from ..files import write_text
 from .reading import customise, read_config
@@ -38,13 +41,22 @@ def folder_config(
         raise UserError(f'Give the folder to train {network} on: --data DIR.')
     init_default_scope('mmseg')
     datasets = folder_datasets(data)
-    checked = check_splits(datasets, list(datasets))['train']
+    # The runner checks again, once val is held out, and tells what is odd then.
+    checked = check_splits(datasets, list(datasets), tell=lambda line: None)['train']
     if 'val' not in datasets:
         datasets.update(_hold_out(datasets['train'], work_dir))
+    state_bits(datasets['train'], checked.dataset.metainfo.get(BITS))
     cfg = customise(_choose(network, datasets, checked), options=options)
+    if bits := _bits(cfg):  # `mmseg.apis.inference_model` builds no dataset that could tell it
+        load = dict(type='LoadImageFromFile', color_type=KEEP_DEPTH)
+        cfg.test_pipeline = [load, dict(type='ToEightBits', bits=bits), *cfg.test_pipeline[1:]]
     if os.environ.get('RANK', '0') == '0':
         print(_describe(network, cfg, checked, saved), flush=True)
     return cfg
+
+
+def _bits(cfg: Config) -> int | None:
+    return cfg.train_dataloader.dataset.get('metainfo', {}).get(BITS)
 
 
 def _hold_out(dataset: dict, work_dir: Path) -> dict[str, dict]:
@@ -146,11 +158,12 @@ def _choose(network: str, datasets: dict[str, dict], train: Split) -> Config:
 
 def _describe(network: str, cfg: Config, train: Split, saved: Path) -> str:
     crop = cfg.model.data_preprocessor.size
-    factor = cfg.test_pipeline[1].get('scale_factor', 1)
+    factor = cfg.val_dataloader.dataset.pipeline[1].get('scale_factor', 1)
     batch = cfg.train_dataloader.get('batch_size') or cfg.total_batch_size
     held_out = cfg.val_dataloader.dataset.get('ann_file')
     return (
         f'Data:     {len(train.sizes)} pictures, {cfg.model.decode_head.num_classes} classes'
+        + (f'; 16-bit pictures are read as {_bits(cfg)}-bit data' if _bits(cfg) else '')
         + (f'; {_HELD_OUT:.0%} are held out, and listed in {held_out}' if held_out else '')
         + f'\nModel:    {network} on ResNet-{cfg.model.backbone.depth}, with class weights\n'
         f'Crops:    {crop[0]}x{crop[1]}, from pictures at {factor:.0%} of their size\n'

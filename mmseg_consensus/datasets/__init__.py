@@ -3,6 +3,13 @@
 from .camvid import CamVidDataset
 from .folder import FolderDataset
 from .masks import LoadMask
-from .transforms import RandomRescale
+from .transforms import LoadPicture, RandomRescale, ToEightBits
 
-__all__ = ['CamVidDataset', 'FolderDataset', 'LoadMask', 'RandomRescale']
+__all__ = [
+    'CamVidDataset',
+    'FolderDataset',
+    'LoadMask',
+    'LoadPicture',
+    'RandomRescale',
+    'ToEightBits',
+]

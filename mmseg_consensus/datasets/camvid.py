@@ -25,7 +25,10 @@ class CamVidDataset(BaseSegDataset):
     """Road scenes by Brostow, Fauqueur and Cipolla. Pictures may be PNG or JPEG; 11 is void."""
 
     METAINFO = dict(
-        classes=tuple(_COLOURS), palette=list(_COLOURS.values()), void_id=11, void_colour=[0, 0, 0]
+        classes=tuple(_COLOURS),
+        palette=list(_COLOURS.values()),
+        void_ids=[11],
+        void_colours=[[0, 0, 0]],
     )
 
     def load_data_list(self) -> list[dict]:

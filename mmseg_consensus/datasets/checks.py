@@ -1,20 +1,24 @@
 """Building datasets whose every file has been checked. All faults are reported at once."""
 
-import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from mmseg.datasets import BaseSegDataset
-from mmseg.registry import DATASETS
 
-from ..errors import UserError, listing
-from .configs import expected_paths, leaves, nodes
-from .folder import VOID, FolderDataset
-from .masks import IGNORE, MAX_CLASSES, Code, interpret
-from .pairs import list_pairs
-from .scan import mask_facts, picture_facts, scan
+from ..console import warn
+from ..errors import UserError
+from .classes import VOID
+from .configs import leaves
+from .depth import BITS, DEPTHS, bits_for
+from .findings import Findings, Pixels, describe, some, values_table
+from .folder import FolderDataset
+from .importers import import_advice
+from .masks import IGNORE, SOFT, Code
+from .meaning import in_palettes, interpret, mixed_binary, reordered, settled
+from .notes import note_absent_classes, note_copies, note_lone_masks
+from .survey import Part, misfit, survey
 
 
 @dataclass
@@ -26,155 +30,184 @@ class Split:
     sizes: list[list[int]] = field(default_factory=list)
 
 
-@dataclass
-class _Part:
-    """One plain dataset of a split, with what the scan found."""
-
-    split: str
-    dataset: BaseSegDataset
-    pairs: list[dict]
-    pictures: list[dict]
-    masks: list[dict]
-
-    def codes(self) -> set[Code]:
-        return {Code(*code) for mask in self.masks for code in mask.get('codes', ())}
-
-
 def check_splits(
-    datasets: dict[str, dict], wanted: Sequence[str], *, most: int = 50
+    datasets: dict[str, dict], wanted: Sequence[str], *, tell: Callable[[str], None] = warn
 ) -> dict[str, Split]:
     """Builds and checks the wanted splits.
 
     Args:
-        datasets: Every split's dataset config. The others are read only to settle what 255 means.
+        datasets: Every split's dataset config. The others are read only where the wanted ones
+            leave open what a mask's values mean, or the range of 16-bit pictures.
         wanted: The splits to build.
-        most: How many faults to list.
+        tell: Gets each line about what is odd, but no fault.
     """
-    problems: list[str] = []
+    faults, notes = Findings(), Findings()
     splits, parts = {}, []
     for name in wanted:
-        dataset, found = _survey(name, datasets[name], problems)
+        dataset, found = survey(name, datasets[name], faults)
         splits[name] = Split(dataset)
         parts += found
-    codes = {code for part in parts for code in part.codes()}
-    if parts and len(parts[0].dataset.metainfo['classes']) == 2 and not _has_one(codes):
+    stated = _stated_bits([*(datasets[name] for name in wanted), *datasets.values()])
+    known = list(parts)
+    if parts and not (_masks_settled(parts) and (stated or not _peaks(parts))):
         for name in sorted(datasets.keys() - set(wanted)):
-            codes.update(*(part.codes() for part in _survey(name, datasets[name], [])[1]))
+            known += survey(name, datasets[name], Findings())[1]
+
     for part in parts:
-        problems += _label(part, codes, splits[part.split])
-    for name in {part.split for part in parts if part.masks}:
-        if splits[name].pixels[IGNORE] == splits[name].pixels.sum() > 0:
-            folder = next(p for p in parts if p.split == name).dataset.data_prefix['seg_map_path']
-            problems.append(f'{folder} holds nothing but ignore labels')
-    if problems:
-        problems = list(dict.fromkeys(problems))
-        count = f'{len(problems)} problem{"s" * (len(problems) > 1)}'
-        raise UserError(f'The data has {count}:{listing(problems, most=most)}')
+        _check_files(part, splits[part.split], faults)
+        note_lone_masks(part, notes)
+    bits = _settle_range(parts, stated, _peaks(known), faults, notes)
+    if labelled := [part for part in parts if part.pixels]:
+        _label(labelled, _pixels(known), splits, faults)
+    faults.refuse('The data', then=[*notes.lines(), *_import_advice(parts)])
+
     for part in parts:
         part.dataset.load_data_list = part.pairs.copy
         part.dataset.full_init()
         del part.dataset.load_data_list
     for split in splits.values():
         split.dataset.full_init()
+        if bits:
+            split.dataset._metainfo[BITS] = bits
+    if (train := splits.get('train')) and train.pixels.any():
+        note_absent_classes(train.dataset.metainfo['classes'], train.pixels, notes)
+    note_copies(parts, notes)
+    for line in notes.lines():
+        tell(line)
     return splits
 
 
-def _has_one(codes: Iterable[Code]) -> bool:
-    return any(1 in (code.number, code.grey) for code in codes)
+def _pixels(parts: Sequence[Part]) -> Pixels:
+    return {path: counts for part in parts for path, counts in part.pixels.items()}
 
 
-def _survey(split: str, cfg: dict, problems: list[str]) -> tuple[Any, list[_Part]]:
-    """Builds a dataset lazily and scans its files. Remote files and custom loaders are left be."""
-    cfg = copy.deepcopy(cfg)
-    steps = [node for node in nodes(cfg) if 'type' in node]
-    annotations = [step for step in steps if step['type'] == 'LoadAnnotations']
-    remote = any(
-        leaf.get('backend_args') or '://' in str(leaf.get('data_root')) for leaf in leaves(cfg)
-    )
-    if remote or not any(step['type'] == 'LoadImageFromFile' for step in steps):
-        return DATASETS.build(cfg), []
-
-    for leaf in leaves(cfg):
-        paths = expected_paths(leaf)
-        if missing := [path for path in paths.values() if not path.exists()]:
-            layout = ''.join(f'\n      {path}  ({what})' for what, path in paths.items())
-            problems.append(
-                f'{missing[0]} is missing. --data DIR stands for {leaf.get("data_root")}, '
-                f'and the {split} split expects:{layout}'
-            )
-            return None, []
-    for node in steps:
-        if node is cfg or {'dataset', 'datasets', 'data_prefix'} & node.keys():
-            node['lazy_init'] = True
-        if any(step.get('reduce_zero_label') for step in annotations) and 'data_prefix' in node:
-            node.setdefault('reduce_zero_label', True)
-    for step in annotations:
-        step.clear()
-        step['type'] = 'LoadMask'
-    built = DATASETS.build(cfg)
-
-    parts = []
-    for dataset in leaves(built):
-        if not 0 < len(dataset.metainfo.get('classes') or ()) <= MAX_CLASSES:
-            raise UserError(f"The {split} dataset's metainfo needs 1 to {MAX_CLASSES} classes.")
-        stock = type(dataset).load_data_list is BaseSegDataset.load_data_list
-        pairs = list_pairs(dataset) if stock else dataset.load_data_list()
-        if not pairs:
-            problems.append(
-                f'{dataset.ann_file or dataset.data_prefix["img_path"]} has no pictures'
-            )
-            continue
-        pictures = scan([pair['img_path'] for pair in pairs], picture_facts)
-        masks = scan([pair['seg_map_path'] for pair in pairs], mask_facts) if annotations else []
-        parts.append(_Part(split, dataset, pairs, pictures, masks))
-    return built, parts
+def _codes(masks: Pixels) -> set[Code]:
+    return {code for counts in masks.values() for code in counts}
 
 
-def _label(part: _Part, codes: set[Code], split: Split) -> list[str]:
-    """Gives each pair its `mask_labels`, adds it to the split's totals, and lists its faults."""
-    metainfo = part.dataset.metainfo
-    label_map = dict(part.pairs[0].get('label_map') or {})
-    table = interpret(codes, metainfo, label_map=label_map)
-    own = part.dataset.ignore_index
-    if len(metainfo['classes']) <= own < IGNORE:
-        table[Code(own, None)] = own
-    problems = [pair['problem'] for pair in part.pairs if 'problem' in pair]
+def _masks_settled(parts: Sequence[Part]) -> bool:
+    codes = _codes(_pixels(parts))
+    return not codes or settled(codes, parts[0].dataset.metainfo)
+
+
+def _check_files(part: Part, split: Split, faults: Findings) -> None:
     for pair, picture in zip(part.pairs, part.pictures):
+        if files := pair.get('namesakes'):
+            faults.add(' / '.join(files), 'is a set of files of the same name: keep one')
         if 'problem' in picture:
-            problems.append(f'{pair["img_path"]} {picture["problem"]}')
+            faults.add(pair['img_path'], picture['problem'])
         else:
-            split.sizes.append(picture['size'][:: -1 if picture['orientation'] > 4 else 1])
+            split.sizes.append(picture['size'])
     for pair, picture, mask in zip(part.pairs, part.pictures, part.masks):
-        path = pair['seg_map_path']
         if 'problem' in mask:
-            problems.append(f'{path}, the mask of {pair["img_path"]}, {mask["problem"]}')
-            continue
-        if 'problem' not in picture and (cause := _misfit(picture, mask)):
-            problems.append(f'{pair["img_path"]} and {path} {cause}')
-        held = [Code(*code) for code in mask['codes']]
-        if unknown := [code for code in held if code not in table]:
-            names = ', '.join(map(str, unknown[:3])) + ', ...' * (len(unknown) > 3)
-            known = f'none of the {len(metainfo["classes"])} classes has'
-            if isinstance(part.dataset, FolderDataset):
-                known += f': list it in classes.txt, as a class or as {VOID}'
-            problems.append(f'{path} holds {names}, which {known} (ids start at 0; 255 is ignored)')
-            continue
-        pair['mask_labels'] = {code: table[code] for code in held}
-        np.add.at(split.pixels, list(pair['mask_labels'].values()), mask['counts'])
-    return problems
+            faults.add(pair['seg_map_path'], f'is a mask that {mask["problem"]}')
+        elif 'problem' not in picture and (fault := misfit(picture, mask)):
+            faults.add(pair['seg_map_path'] + fault[0], fault[1])
 
 
-def _misfit(picture: dict, mask: dict) -> str | None:
-    """Why a mask may not lie on its picture, once the loader has turned both upright."""
-    stored = picture['size']
-    upright = stored[::-1] if picture['orientation'] > 4 else stored
-    # A mask of the turned size was drawn on the upright picture. Otherwise nothing tells.
-    drawn_upright = upright != stored and mask['size'] == upright
-    if picture['orientation'] != mask['orientation'] and not drawn_upright:
-        return (
-            'may not line up: an EXIF rotation turns only one of them. '
-            'Save both upright, without the orientation tag'
+def _stated_bits(datasets: Sequence[dict]) -> int | None:
+    stated = [(leaf.get('metainfo') or {}).get(BITS) for cfg in datasets for leaf in leaves(cfg)]
+    bits = next((bits for bits in stated if bits is not None), None)
+    if bits is not None and not (isinstance(bits, int) and bits in DEPTHS):
+        raise UserError(f'{BITS} is a whole number from 8 to 16, not {bits!r}.')
+    return bits
+
+
+def _peaks(parts: Sequence[Part]) -> list[int]:
+    return [picture['peak'] for part in parts for picture in part.pictures if 'peak' in picture]
+
+
+def _settle_range(
+    parts: Sequence[Part], stated: int | None, peaks: list[int], faults: Findings, notes: Findings
+) -> int | None:
+    """How many bits the data in 16-bit pictures has: as stated, else as the brightest needs."""
+    if not _peaks(parts):
+        return stated
+    bits = stated or bits_for(max(peaks))
+    option = f'--cfg-options {parts[0].split}_dataloader.dataset.metainfo.{BITS}=N'
+    if not stated:
+        notes.add(f'16-bit pictures are read as {bits}-bit data. To change that: {option}')
+    for part in parts:
+        for pair, picture in zip(part.pairs, part.pictures):
+            if 'peak' not in picture:
+                continue
+            pair[BITS] = bits
+            if picture['bulk'] >> bits:
+                faults.add(pair['img_path'], f'holds values beyond {bits} bits: set {option}')
+            elif not picture['peak'] >> (bits - 4):
+                notes.add(pair['img_path'], f'is nearly black when read as {bits}-bit data')
+    return bits
+
+
+def _label(
+    parts: Sequence[Part], known: Pixels, splits: dict[str, Split], faults: Findings
+) -> None:
+    """Gives each pair its `mask_labels`, and adds it to its split's totals."""
+    codes, unknown = _codes(known), set()
+    for part in parts:
+        metainfo = part.dataset.metainfo
+        table = interpret(codes, metainfo, label_map=dict(part.pairs[0].get('label_map') or {}))
+        own = part.dataset.ignore_index
+        if len(metainfo['classes']) <= own < IGNORE:
+            table[Code(own, None)] = own
+        unknown |= _codes(part.pixels) - table.keys()
+        for pair in part.pairs:
+            counts = part.pixels.get(pair['seg_map_path'], {})
+            pair['mask_labels'] = {code: table[code] for code in counts if code in table}
+            for code, label in pair['mask_labels'].items():
+                splits[part.split].pixels[label] += counts[code]
+        if fault := mixed_binary(known, table, metainfo):
+            faults.add(
+                f'{fault}. Save all masks the same way or, to ignore 255, '
+                f'add {_ignoring(part, "#ffffff", "[255, 255, 255]")}'
+            )
+    if unknown:
+        faults.add(_unknown(parts, unknown))
+        return
+    for part in parts:
+        pixels = splits[part.split].pixels
+        if pixels[IGNORE] == pixels.sum():
+            faults.add(part.dataset.data_prefix['seg_map_path'], 'holds nothing but ignore labels')
+    left = {label for label in table.values() if label < len(metainfo['classes'])}
+    reduce_zero = metainfo.get('reduce_zero_label')
+    if len(left) == 1 and (reduce_zero or 'train' in splits):
+        cause = (
+            'reduce_zero_label=True ignores value 0. Set it to False, and list the background'
+            if reduce_zero
+            else f'they hold {some(sorted(set(map(describe, codes))))}'
         )
-    if mask['size'] != upright:
-        return 'differ in size: {}x{} and {}x{}'.format(*upright, *mask['size'])
-    return None
+        faults.add(
+            f'The masks, such as {next(iter(parts[0].pixels))}, leave only the class '
+            f'{metainfo["classes"][left.pop()]!r}, so any model would score 100: {cause}'
+        )
+
+
+def _ignoring(part: Part, colour: str, rgb: str) -> str:
+    if isinstance(part.dataset, FolderDataset):
+        return f'the line `{VOID} {colour}` at the end of classes.txt'
+    return f"`void_colours=[{rgb}]` to the dataset's metainfo"
+
+
+def _unknown(parts: Sequence[Part], unknown: set[Code]) -> str:
+    dataset = parts[0].dataset
+    masks = _pixels(parts)
+    where = 'classes.txt' if isinstance(dataset, FolderDataset) else "the dataset's metainfo"
+    rows = {code: describe(code) for code in unknown}
+    shuffled = reordered(in_palettes(_codes(masks)))
+    return (
+        f'The masks hold what none of the {len(dataset.metainfo["classes"])} classes has. '
+        + 'Their palettes differ in order, so only the colours count. ' * shuffled
+        + f'In {where}, list a class for each id from 0, or give every class its colour in the '
+        f'masks. To ignore one, add {_ignoring(parts[0], "#rrggbb", "[r, g, b]")}.\n'
+        + values_table(masks, rows, heading='unknown')
+    )
+
+
+def _import_advice(parts: Sequence[Part]) -> list[str]:
+    """For a folder that looks like ours, but has JPEG masks or masks of other names."""
+    for part in parts:
+        problems = {mask.get('problem', '') for mask in part.masks}
+        foreign = problems == {'is missing'} or any(SOFT in problem for problem in problems)
+        if foreign and isinstance(part.dataset, FolderDataset):
+            return [import_advice(Path(part.dataset.data_root))]
+    return []

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from .depth import BITS
+
 
 def nodes(cfg: Any) -> Iterator[dict]:
     """Every dict in a config, outermost first."""
@@ -38,6 +40,12 @@ def expected_paths(leaf: dict) -> dict[str, Path]:
         'list of names': leaf.get('ann_file'),
     }
     return {what: Path(leaf.get('data_root') or '', part) for what, part in parts.items() if part}
+
+
+def state_bits(dataset: dict, bits: int | None) -> None:
+    """Makes a dataset config read its 16-bit pictures with a range that is already decided."""
+    for leaf in leaves(dataset) if bits else ():
+        leaf['metainfo'] = {**(leaf.get('metainfo') or {}), BITS: bits}
 
 
 def drop_masks(dataset: dict) -> None:

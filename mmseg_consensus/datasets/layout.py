@@ -3,10 +3,11 @@
 from pathlib import Path
 
 from ..errors import UserError
+from .importers import import_advice
+from .pairs import SPLITS
 from .pictures import is_picture, walk
 
 _LAYOUTS = (('images', 'masks'), ('img_dir', 'ann_dir'))
-_SPLITS = dict(train=('train', 'training'), val=('val', 'valid', 'validation'), test=('test',))
 _EXPECTED = """It should hold:
   classes.txt                a name a line, from id 0
   images/train, images/val   pictures (or img_dir/...)
@@ -20,13 +21,14 @@ def folder_datasets(root: str | Path) -> dict[str, dict]:
     if not root.is_dir():
         raise UserError(f'{root} is not a folder. {_EXPECTED}')
     layouts = [pair for pair in _LAYOUTS if all((root / part).is_dir() for part in pair)]
-    if not layouts:
-        raise UserError(f'{root} has no images and masks folders. {_EXPECTED}')
+    if not layouts or not (root / 'classes.txt').is_file():
+        lacks = 'classes.txt' if layouts else 'images and masks folders'
+        raise UserError(f'{root} has no {lacks}. {_EXPECTED}\n{import_advice(root)}')
     pictures, masks = layouts[0]
     folders = {
         split: child.name
         for child in sorted((root / pictures).iterdir())
-        for split, names in _SPLITS.items()
+        for split, names in SPLITS.items()
         if child.is_dir() and child.name.lower() in names
     }
     if folders:

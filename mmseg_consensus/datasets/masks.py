@@ -1,24 +1,25 @@
 """Reading masks as people save them: ids of any depth, 0/255, grey as RGB, or colours.
 
 A file is first decoded into codes, which say what a pixel holds and not what it means. The meaning
-is decided once for a whole dataset, by `interpret`.
+is decided once for a whole dataset, in `meaning.py`.
 """
 
-from collections import Counter
-from collections.abc import Collection
+from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 from mmcv.transforms import BaseTransform
 from mmseg.registry import TRANSFORMS
-from PIL import ImageOps
+from PIL import Image, ImageOps
 
 from ..errors import UserError
 from .pictures import open_picture
 
 IGNORE = 255
 MAX_CLASSES = 255
+GREY, WHITE = 0x010101, 0xFFFFFF
+SOFT = 'for two classes, `mmseg-consensus import --threshold 127` makes clean masks'
 
 
 class Code(NamedTuple):
@@ -29,12 +30,14 @@ class Code(NamedTuple):
 
     @property
     def grey(self) -> int | None:
-        return None if self.colour is None or self.colour % 0x010101 else self.colour & 255
+        return None if self.colour is None or self.colour % GREY else self.colour & 255
 
-    def __str__(self) -> str:
-        if self.number is not None or self.grey is not None:
-            return f'value {self.grey if self.number is None else self.number}'
-        return f'colour {tuple((self.colour or 0).to_bytes(3, "big"))}'
+    @property
+    def look(self) -> int | None:
+        """The colour that a viewer shows, which for a plain 8-bit number is a grey."""
+        if self.colour is None and self.number in range(256):
+            return (self.number or 0) * GREY
+        return self.colour
 
 
 class Mask(NamedTuple):
@@ -46,25 +49,41 @@ class Mask(NamedTuple):
     counts: list[int]
     orientation: int
 
+    def relabel(self, table: dict[Code, int]) -> np.ndarray:
+        labels = np.array([table[code] for code in self.codes], np.uint8)
+        if self.pixels.dtype != np.uint8:
+            return labels[np.searchsorted(self.values, self.pixels)]
+        lookup = np.zeros(256, np.uint8)
+        lookup[self.values] = labels
+        return cv2.LUT(self.pixels, lookup)
 
-def _pack(rgb: object) -> np.ndarray:
+
+def pack(rgb: object) -> np.ndarray:
     channels = np.asarray(rgb)[..., :3].astype(np.int32)
     return channels[..., 0] << 16 | channels[..., 1] << 8 | channels[..., 2]
 
 
-def decode(path: str) -> Mask:
-    """Raises ValueError, with the cause, if the file cannot be a mask."""
+def decode(path: str | Path, *, threshold: float | None = None) -> Mask:
+    """Raises ValueError, with the cause, if the file cannot be a mask.
+
+    Args:
+        threshold: Makes pixels whose brightest channel is above it 255, and the others 0.
+    """
     picture, _, orientation = open_picture(path)
-    if picture.format == 'JPEG':
-        raise ValueError('is a JPEG, whose compression alters labels: save masks as PNG')
+    if picture.format == 'JPEG' and threshold is None:
+        raise ValueError(f'is a JPEG, whose compression alters labels: {SOFT}')
     if orientation != 1:
         picture = ImageOps.exif_transpose(picture)
     if picture.mode in ('LA', 'RGBA') and len(set(picture.getchannel('A').getextrema())) > 1:
         raise ValueError('is partly transparent, which names no class: save it without alpha')
     if picture.mode in ('1', 'LA'):
         picture = picture.convert('L')
+    if threshold is not None:
+        grey = picture.mode != 'P' and len(picture.getbands()) == 1
+        level = np.asarray(picture) if grey else np.asarray(picture.convert('RGB')).max(2)
+        picture = Image.fromarray((level > threshold) * np.uint8(255))
     coloured = len(picture.getbands()) > 1
-    pixels = _pack(picture.convert('RGB')) if coloured else np.asarray(picture)
+    pixels = pack(picture.convert('RGB')) if coloured else np.asarray(picture)
     if picture.mode in ('L', 'P'):
         histogram = np.array(picture.histogram())
         values = histogram.nonzero()[0]
@@ -76,57 +95,11 @@ def decode(path: str) -> Mask:
     if coloured:
         codes = [Code(None, int(value)) for value in values]
     elif picture.mode == 'P':
-        palette = _pack(np.reshape(((picture.getpalette() or []) + [0] * 768)[:768], (256, 3)))
+        palette = pack(np.reshape(((picture.getpalette() or []) + [0] * 768)[:768], (256, 3)))
         codes = [Code(int(value), int(palette[value])) for value in values]
     else:
         codes = [Code(int(value), None) for value in values]
     return Mask(pixels, values, codes, counts.tolist(), orientation)
-
-
-def interpret(
-    codes: Collection[Code], metainfo: dict, *, label_map: dict[int, int]
-) -> dict[Code, int]:
-    """The label of each code that has one, given all the codes of a dataset.
-
-    Args:
-        codes: Every code in the dataset's masks.
-        metainfo: The dataset's `classes`, `palette`, `reduce_zero_label` and `void_colour`.
-        label_map: Stored ids that stand for other ids.
-    """
-    classes, reduce_zero = len(metainfo['classes']), metainfo.get('reduce_zero_label')
-    colours = _pack(metainfo['palette']).tolist()
-    uses = Counter(colours)
-    by_colour = {colour: label for label, colour in enumerate(colours) if uses[colour] == 1}
-    if 'void_colour' in metainfo:
-        by_colour[int(_pack(metainfo['void_colour']))] = IGNORE
-
-    table: dict[Code, int] = {}
-    numbers = {code: code.number for code in codes if code.number is not None}
-    rgb = [code for code in codes if code.number is None]
-    if all(code.colour in by_colour for code in rgb) or any(code.grey is None for code in rgb):
-        table.update({code: by_colour[code.colour] for code in rgb if code.colour in by_colour})
-    else:
-        numbers.update({code: code.grey or 0 for code in rgb})
-
-    # Editors and optimisers renumber a palette, so colours that explain it outrank its numbers.
-    indexed = [code for code in numbers if None not in code and code.number != IGNORE]
-    greys = {code.grey for code in indexed}
-    if len({code.colour for code in indexed}) > 1:
-        if all(code.colour in by_colour for code in indexed):
-            table.update({code: by_colour[code.colour or 0] for code in indexed})
-        elif greys <= {*range(classes + 1), IGNORE} and (classes == 2 or greys - {0, IGNORE}):
-            numbers.update({code: code.grey or 0 for code in indexed})
-    numbers = {code: number for code, number in numbers.items() if code not in table}
-
-    if classes == 2 and not (reduce_zero or label_map):  # with no 1 anywhere, 255 is the foreground
-        label_map = {} if 1 in (*numbers.values(), *table.values()) else {IGNORE: 1}
-    for code, number in numbers.items():
-        if reduce_zero and number != IGNORE:
-            number = IGNORE if number == 0 else number - 1
-        number = label_map.get(number, number)
-        if number == IGNORE or 0 <= number < classes:
-            table[code] = number
-    return table
 
 
 @TRANSFORMS.register_module()
@@ -136,15 +109,8 @@ class LoadMask(BaseTransform):
     def transform(self, results: dict) -> dict:
         path = results['seg_map_path']
         try:
-            mask = decode(path)
-            labels = np.array([results['mask_labels'][code] for code in mask.codes], np.uint8)
+            results['gt_seg_map'] = decode(path).relabel(results['mask_labels'])
         except (ValueError, KeyError) as error:
             raise UserError(f'{path} has changed since it was checked: {error}') from None
-        if mask.pixels.dtype == np.uint8:
-            table = np.zeros(256, np.uint8)
-            table[mask.values] = labels
-            results['gt_seg_map'] = cv2.LUT(mask.pixels, table)
-        else:
-            results['gt_seg_map'] = labels[np.searchsorted(mask.values, mask.pixels)]
         results['seg_fields'].append('gt_seg_map')
         return results

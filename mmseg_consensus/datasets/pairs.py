@@ -8,17 +8,25 @@ from pathlib import Path
 from mmseg.datasets import BaseSegDataset
 
 from ..errors import UserError
-from .masks import IGNORE
+from .meaning import void_map
 from .pictures import is_picture, walk
+
+SPLITS = dict(
+    train=('train', 'training'), val=('val', 'valid', 'validation'), test=('test', 'testing')
+)
+
+
+def read_text(path: str | Path) -> str:
+    """A text file in any Unicode encoding."""
+    data = Path(path).read_bytes()
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError:
+        raise UserError(f'{path} is not Unicode text: save it as UTF-8.') from None
 
 
 def read_lines(path: str | Path) -> list[str]:
-    """The stripped lines of a text file in any Unicode encoding."""
-    data = Path(path).read_bytes()
-    try:
-        return [line.strip() for line in data.decode(json.detect_encoding(data)).splitlines()]
-    except UnicodeDecodeError:
-        raise UserError(f'{path} is not Unicode text: save it as UTF-8.') from None
+    return [line.strip() for line in read_text(path).splitlines()]
 
 
 def files_by_name(folder: str | Path, suffix: str = '') -> dict[str, list[str]]:
@@ -35,7 +43,7 @@ def files_by_name(folder: str | Path, suffix: str = '') -> dict[str, list[str]]:
 def list_pairs(dataset: BaseSegDataset) -> list[dict]:
     """`BaseSegDataset.load_data_list`, for every picture suffix in any case.
 
-    A missing file keeps its expected path, and an ambiguous one gets a `problem`, for the checks.
+    A missing file keeps its expected path, and an ambiguous one gets `namesakes`, for the checks.
     """
     picture_dir, mask_dir = (dataset.data_prefix.get(key) for key in ('img_path', 'seg_map_path'))
     pictures = files_by_name(picture_dir, dataset.img_suffix)
@@ -47,9 +55,7 @@ def list_pairs(dataset: BaseSegDataset) -> list[dict]:
         left = {name: [f for f in files if f not in taken] for name, files in pictures.items()}
         pictures = {name: files for name, files in left.items() if files}
     listed = dataset.ann_file and not os.path.isdir(dataset.ann_file)
-    label_map = dataset.label_map
-    if 'void_id' in dataset.metainfo:
-        label_map = {**(label_map or {}), dataset.metainfo['void_id']: IGNORE}
+    label_map = {**void_map(dataset.metainfo), **(dataset.label_map or {})} or None
     pairs = []
     for name in filter(None, read_lines(dataset.ann_file) if listed else pictures):
         pair = dict(label_map=label_map, reduce_zero_label=dataset.reduce_zero_label, seg_fields=[])
@@ -61,6 +67,6 @@ def list_pairs(dataset: BaseSegDataset) -> list[dict]:
                 files = found.get(name) or [os.path.join(folder, name + suffix)]
                 pair[key] = files[0]
                 if len(files) > 1:
-                    pair['problem'] = f'{" and ".join(files)} have the same name: keep one'
+                    pair['namesakes'] = files
         pairs.append(pair)
     return pairs if listed else sorted(pairs, key=lambda pair: pair['img_path'])

@@ -12,16 +12,23 @@ from mmengine import dist
 from tqdm import tqdm
 
 from ..files import write_text
+from .depth import bulk
 from .masks import decode
-from .pictures import open_picture
+from .pictures import checked_picture, open_picture
 
-_CACHE_VERSION = 1  # raise it when the facts below change
+_CACHE_VERSION = 2  # raise it when the facts below change
 
 
 def picture_facts(path: str) -> dict:
-    picture, size, orientation = open_picture(path, draft=True)
-    if picture.mode == 'F':
-        raise ValueError('holds floating-point values: save it with 8 bits a channel')
+    pixels, orientation = checked_picture(path)
+    digest = hashlib.sha1(pixels.tobytes(), usedforsecurity=False).hexdigest()
+    facts = dict(size=list(pixels.shape[1::-1]), orientation=orientation, digest=digest)
+    return facts if pixels.itemsize == 1 else dict(facts, peak=int(pixels.max()), bulk=bulk(pixels))
+
+
+def header_facts(path: str) -> dict:
+    """For a pipeline that chooses its own decoder."""
+    _, size, orientation = open_picture(path, draft=True)
     return dict(size=size, orientation=orientation)
 
 

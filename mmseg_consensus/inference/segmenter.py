@@ -16,8 +16,9 @@ from ..checkpoints.weights import load_weights
 from ..config.differences import warn_of_differences
 from ..config.imports import import_modules
 from ..config.reading import build_model, config_for
+from ..datasets.classes import default_colour
 from ..datasets.configs import leaves, without_annotations
-from ..datasets.folder import default_colour
+from ..datasets.depth import BITS, DEPTHS
 from ..datasets.pictures import Picture, read_bgr
 from ..errors import UserError
 from .labeller import Labeller
@@ -32,6 +33,7 @@ class Segmenter:
     Attributes:
         classes: The class names, by id.
         palette: Their RGB colours.
+        bits: How many bits the data in a 16-bit picture has, if that is known.
     """
 
     def __init__(
@@ -42,7 +44,9 @@ class Segmenter:
             if Labeller.supports(model)
             else StockLabeller(model, amp=amp)
         )
-        self.cfg = cfg
+        self.cfg, self.bits = cfg, meta.get(BITS)
+        if self.bits is not None and not (isinstance(self.bits, int) and self.bits in DEPTHS):
+            raise UserError(f'A picture has 8 to 16 bits, not {self.bits!r}.')
         count = self.labeller.model.num_classes
         self.classes = list(meta.get('classes') or map(str, range(count)))
         palette = meta.get('palette')
@@ -52,6 +56,10 @@ class Segmenter:
         steps = without_annotations(leaves(loader.dataset)[0].pipeline)[1:-1] if loader else []
         with DefaultScope.overwrite_default_scope('mmseg'):
             self.resize = Compose(steps)
+
+    def read(self, picture: Picture) -> np.ndarray:
+        """The picture as the model's training saw its own: uint8 BGR, (H, W, 3)."""
+        return read_bgr(picture, bits=self.bits)
 
     def prepare(self, bgr: np.ndarray) -> torch.Tensor:
         """The picture after the stored resize, as (3, h, w) BGR."""
@@ -63,7 +71,7 @@ class Segmenter:
         return self.labeller([self.prepare(bgr)], [dict(ori_shape=bgr.shape[:2])]).cpu().numpy()
 
     def __call__(self, picture: Picture) -> np.ndarray:
-        return self.label_bgr(read_bgr(picture))
+        return self.label_bgr(self.read(picture))
 
 
 def load(
@@ -74,6 +82,7 @@ def load(
     device: str | None = None,
     amp: bool = False,
     compile: bool = False,
+    bits: int | None = None,
 ) -> Segmenter:
     """Loads a work dir, a checkpoint, a URL or a model zoo name.
 
@@ -83,6 +92,7 @@ def load(
         device: A torch device. A GPU by default, where there is one.
         amp: Run in mixed precision.
         compile: Compile the backbone and head, which pays off over many pictures of one size.
+        bits: How many bits the data in 16-bit pictures has. By default, as in training.
     """
     import_modules(imports)
     path = locate(model)
@@ -96,4 +106,6 @@ def load(
     except (AssertionError, RuntimeError) as error:
         raise UserError(f'The device {device} cannot be used: {error}') from None
     meta = checkpoint['meta'].get('dataset_meta') or {}
+    if bits is not None:
+        meta = {**meta, BITS: bits}
     return Segmenter(network, cfg, meta, amp=amp, compile=compile)

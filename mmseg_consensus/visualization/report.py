@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from ..datasets.depth import BITS
 from ..datasets.pictures import read_bgr
 from ..inference.labeller import Labeller
 from .drawing import colour, legend, plain, save_figure, save_grid
@@ -62,9 +63,10 @@ def draw_worst(labeller: Labeller, dataset: Any, indices: list[int], path: Path)
         wrong = (predicted != truth)[labelled].sum() / max(labelled.sum(), 1)
         present.update(np.unique(predicted), np.unique(truth[labelled]))
         step = max(max(truth.shape) // 800, 1)
+        bgr = read_bgr(sample.img_path, bits=dataset.metainfo.get(BITS))
         rows.append(
             {
-                Path(sample.img_path).name: read_bgr(sample.img_path)[::step, ::step, ::-1].copy(),
+                Path(sample.img_path).name: bgr[::step, ::step, ::-1].copy(),
                 'truth (white is ignored)': colour(truth[::step, ::step], palette),
                 f'prediction: {wrong:.1%} wrong': colour(predicted[::step, ::step], palette),
             }

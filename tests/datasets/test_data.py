@@ -15,7 +15,7 @@ from mmseg_consensus.apis.train import train
 from mmseg_consensus.config.reading import customise, read_config
 from mmseg_consensus.datasets import scan
 from mmseg_consensus.datasets.checks import check_splits
-from mmseg_consensus.datasets.folder import read_classes
+from mmseg_consensus.datasets.classes import read_classes
 from mmseg_consensus.datasets.layout import folder_datasets
 
 from ..helpers import TINY
@@ -77,6 +77,7 @@ WAYS = {
     ),
     '16 bits': lambda root: resave(root, lambda m: Image.fromarray(m.astype(np.uint16))),
     'TIFF': lambda root: resave(root, lambda m: Image.fromarray(m.astype(np.int32)), '.TIF'),
+    'GIF': lambda root: resave(root, lambda m: with_palette(m, PALETTE), '.gif'),
     'suffixes and strays': rename_pictures,
     'drawn upright': lambda root: tagged(
         root / 'images/val/0001.png', 6, Image.Transpose.ROTATE_90
@@ -110,13 +111,6 @@ def test_binary_masks(convert, data):
     assert np.array_equal(labels(data, type='BaseSegDataset', metainfo=dict(classes='ab')), clean)
 
 
-def test_255_stays_ignore_if_another_split_holds_a_one(data):
-    (data / 'classes.txt').write_text('background\nthing\n')
-    resave(data, lambda m: Image.fromarray((m > 1).astype(np.uint8) * 255))
-    Image.new('L', (96, 64), 1).save(data / 'masks/train/0000.png')
-    assert np.unique(labels(data)).tolist() == [0, 255]
-
-
 @pytest.mark.parametrize('coloured', [False, True])
 def test_a_last_line_can_be_ignored(coloured, data):
     expected = np.where(labels(data) == 4, 255, labels(data))
@@ -140,8 +134,6 @@ def test_all_faults_are_listed_at_once(data):
     tagged(data / 'images/train/0007.png', 6)
     shutil.copy(data / 'images/train/0008.png', data / 'images/train/0008.jpg')
     Image.new('L', (96, 64)).save(data / 'masks/train/0009.png', 'JPEG')
-    for path in data.glob('masks/val/*'):
-        Image.new('L', (96, 64), 255).save(path)
     with pytest.raises(UserError) as error:
         train('nanet', data=data, cfg_options=TINY)
     for file, cause in [
@@ -155,10 +147,16 @@ def test_all_faults_are_listed_at_once(data):
         ('masks/train/0007.png', 'EXIF'),
         ('images/train/0008.jpg', 'same name'),
         ('masks/train/0009.png', 'JPEG'),
-        ('masks/val', 'nothing but ignore'),
     ]:
         assert any(file in line and cause in line for line in str(error.value).splitlines()), file
-    assert '11 problems' in str(error.value)
+    assert '8 problems' in str(error.value)  # the unknown values are one
+
+
+def test_a_split_of_nothing_but_ignore(data):
+    for path in data.glob('masks/val/*'):
+        Image.new('L', (96, 64), 255).save(path)
+    with pytest.raises(UserError, match='masks/val holds nothing but ignore'):
+        check(data)
 
 
 def test_empty_and_missing_folders(data):
@@ -219,6 +217,9 @@ def test_classes_file(encoding, colour):
         (b'1 a\n2 b', 'from 0'),
         (b'caf\xe9\nb', 'UTF-8'),
         (b'a', 'two classes'),
+        (b'name\na\nb', 'line 1.*heading'),
+        (b'My list\n0 a\n1 b', 'line 1 has no number'),
+        (b'#ff0000 a\nb\nc', 'line 1: a colour follows'),
         (b'\n'.join(b'c%d' % i for i in range(256)), 'more than 255'),
     ],
 )
