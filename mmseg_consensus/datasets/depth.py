@@ -13,7 +13,7 @@ def bits_for(peak: int) -> int:
 
 def bulk(pixels: np.ndarray) -> int:
     """A value that 99% of a picture stays within. The rest may be hot pixels, and are clipped."""
-    return int(np.quantile(pixels[::3, ::3], 0.99))
+    return int(np.quantile(pixels[::3, ::3], 0.99, method='lower'))
 
 
 def to_8_bits(pixels: np.ndarray, bits: int | None) -> np.ndarray:

@@ -29,6 +29,10 @@ def draw_contact_sheet(datasets: dict[str, Any], path: Path) -> None:
             name = Path(item['img_path']).relative_to(dataset.data_prefix['img_path']).as_posix()
             title = f'{split}: {name if len(name) <= 36 else f"{name[:20]}…{name[-15:]}"}'
             tiles.append((title, overlay(bgr[..., ::-1].copy(), labels, palette)))
+    tallest = max(len(tile) for _, tile in tiles)
+    for place, (title, tile) in enumerate(tiles):  # of one size, so that the titles line up
+        spare = (0, tallest - len(tile)), (0, _SIDE - tile.shape[1]), (0, 0)
+        tiles[place] = title, np.pad(tile, spare, constant_values=255)
     rows = [dict(tiles[start : start + _COLUMNS]) for start in range(0, len(tiles), _COLUMNS)]
     shown = sorted(present & set(range(len(classes)))) or [0]
     save_grid(rows, legend(shown, classes, palette, 375 * len(rows[0])), path)

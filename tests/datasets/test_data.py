@@ -20,6 +20,7 @@ from mmseg_consensus.datasets.layout import folder_datasets
 
 from ..helpers import TINY
 from ..miniatures import miniature
+from .saving import with_palette
 
 PALETTE = np.array(
     [[135, 189, 232], [90, 125, 58], [230, 64, 47], [242, 197, 61], [125, 60, 200]], np.uint8
@@ -36,12 +37,6 @@ def resave(root, convert, suffix='.png'):
         image = convert(np.asarray(Image.open(path)))
         path.unlink()
         image.save(path.with_suffix(suffix))
-
-
-def with_palette(indices, palette):
-    image = Image.fromarray(indices.astype(np.uint8))
-    image.putpalette(np.asarray(palette, np.uint8).tobytes())
-    return image
 
 
 def labels(root, split='val', **changes):

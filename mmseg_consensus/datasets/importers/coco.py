@@ -32,14 +32,29 @@ def _polygons(parts: list[np.ndarray], size: Size) -> Patch:
     return area, inside > 0
 
 
+def _lengths(counts: str | list[int]) -> np.ndarray:
+    """As text, a run is a signed number, 5 bits a character, to add to the last run but one."""
+    if isinstance(counts, list):
+        return np.array(counts, np.int64)
+    digits = np.frombuffer(counts.encode(), np.uint8).astype(np.int64) - ord('0')
+    last = digits & 32 == 0
+    starts = np.flatnonzero(np.roll(last, 1))
+    places = np.arange(len(digits)) - np.repeat(starts, np.diff(starts, append=len(digits)))
+    signed = (digits & 31) - 32 * (last & (digits & 16 > 0))
+    lengths = np.add.reduceat(signed << 5 * places, starts)
+    lengths[1::2], lengths[2::2] = lengths[1::2].cumsum(), lengths[2::2].cumsum()
+    return lengths
+
+
 def _runs(runs: dict, size: Size) -> Patch:
     from pycocotools import mask as rle
 
     if list(runs['size']) != [size[1], size[0]]:
         raise ValueError('has a run-length mask of another size than its picture')
+    lengths = _lengths(runs['counts'])
+    if lengths.sum() != size[0] * size[1] or lengths.min() < 0:  # pycocotools would not notice
+        raise ValueError('has runs that do not add up to its picture')
     if isinstance(runs['counts'], list):
-        if sum(runs['counts']) != size[0] * size[1] or min(runs['counts']) < 0:
-            raise ValueError('has runs that do not add up to its picture')
         runs = rle.frPyObjects(runs, size[1], size[0])
     whole = rle.decode(runs)
     corners = np.reshape(rle.toBbox(runs), (2, 2)).cumsum(0)
