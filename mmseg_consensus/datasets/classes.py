@@ -17,6 +17,8 @@ _COLOUR = re.compile(
     rf'{_GAP}(?:"?#(?P<hex>[0-9a-f]{{6}})|(?:rgb)?[(\["]?(\d+){_GAP}(\d+){_GAP}(\d+)[)\]]?)"?$',
     re.IGNORECASE,
 )
+_STRAY_COLOUR = re.compile(r'^#[0-9a-fA-F]{6}\b|\s#\w*$|\d[\s,;]+\d+$|([,;\t][\d.]+){3}')
+_QUOTED_CELL = re.compile(r'(?<=[,;\t])"(\d+)"')
 _NUMBERED = re.compile(rf'(\d+)[.)]?{_GAP}(.+)')
 _COMMENT = re.compile(r'#(?![0-9a-f]{6}\b|\d)', re.IGNORECASE)
 _COLUMNS = re.compile(
@@ -38,29 +40,32 @@ def default_colour(label: int) -> list[int]:
     return [round(255 * channel) if label else 0 for channel in shade]
 
 
-def _is_heading(line: str, where: str) -> bool:
-    """Whether a first line names columns, as `name,r,g,b` does."""
+def _is_heading(line: str, where: str, *, first: bool) -> bool:
+    """Whether a line names columns, as `name,r,g,b` does."""
     words = re.findall(r'[^\W_]+', line.lower())
     if not words or not all(map(_COLUMNS.fullmatch, words)):
         return False
-    if re.fullmatch(r'"?\w+"?', line) and '_' not in line:
-        if words[0] in ('red', 'green', 'blue', 'r', 'g', 'b'):
-            return False
+    if len(words) > 2 or re.search(r'[,;:=|\t]', line):
+        if not first:
+            raise UserError(f'{where} is a heading: start the lines above it with #.')
+        return True
+    if first and not set(words) <= {'red', 'green', 'blue', 'r', 'g', 'b'}:
         raise UserError(
             f'{where}: {line!r} may be a heading or class 0. '
             f'Delete the line, or give the class a colour, as in `{line} #000000`.'
         )
-    return True
+    return False
 
 
 def _entry(line: str, where: str) -> Entry:
-    name, colour = line, None
-    if match := _COLOUR.search(line):
-        name = line[: match.start()]
+    name, colour = _QUOTED_CELL.sub(r'\1', line), None
+    if match := _COLOUR.search(name):
+        name = name[: match.start()]
         colour = tuple(
             bytes.fromhex(match['hex']) if match['hex'] else map(int, match.groups()[1:])
         )
-    if max(colour or [0]) > 255 or re.search(r'^#[0-9a-fA-F]{6}\b|\s#\w*$|\d[\s,;]+\d+$', name):
+    fourth = colour and re.search(r'\D[,;\t]\d+$', name)  # as in name,r,g,b,alpha
+    if max(colour or [0]) > 255 or fourth or _STRAY_COLOUR.search(name):
         raise UserError(f'{where}: a colour follows its name, as #rrggbb or R G B from 0 to 255.')
     return Entry(name, colour)
 
@@ -72,7 +77,7 @@ def read_entries(path: Path) -> list[Entry]:
         line, where = text.strip(',;\t '), f'{path}, line {number}'
         if not line.strip('",;') or _COMMENT.match(line):
             continue
-        if not found and _is_heading(line, where):
+        if _is_heading(line, where, first=not found):
             continue
         entry = _entry(line.rstrip(':'), where)
         if found or entry.name != LABELME_VOID:

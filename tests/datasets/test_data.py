@@ -195,7 +195,8 @@ def test_standard_datasets_read_as_stock_reads_them(name, tmp_path):
 
 @pytest.mark.parametrize('encoding', ['utf-8', 'utf-8-sig', 'utf-16'])
 @pytest.mark.parametrize(
-    'colour', [' #0A141e', ' 10 20 30', ',10,20,30', '\t(10, 20, 30)', ': 10;20;30']
+    'colour',
+    [' #0A141e', ' 10 20 30', ',10,20,30', '\t(10, 20, 30)', ': 10;20;30', ',"10","20","30"'],
 )
 def test_classes_file(encoding, colour):
     Path('classes.txt').write_text(f'café table{colour}\r\nclass 2 \r\n\r\n', encoding, newline='')
@@ -212,6 +213,9 @@ def test_classes_file(encoding, colour):
         (b'1 a\n2 b', 'from 0'),
         (b'caf\xe9\nb', 'UTF-8'),
         (b'a', 'two classes'),
+        (b'Title\nname,r,g,b\na,1,2,3', 'line 2 is a heading'),
+        (b'a,1,2,3,255\nb,4,5,6,255', 'line 1: a colour'),
+        (b'a,1,2,3,note\nb,4,5,6,note', 'line 1: a colour'),
         (b'name\na\nb', 'line 1.*heading'),
         (b'My list\n0 a\n1 b', 'line 1 has no number'),
         (b'#ff0000 a\nb\nc', 'line 1: a colour follows'),

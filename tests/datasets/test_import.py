@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import re
 import shlex
 from itertools import groupby
 from pathlib import Path
@@ -138,7 +139,7 @@ def test_coco():
     assert tree('out/images')[Path('val/a.jpg')] == Path('src/val2017/a.jpg').read_bytes()
     assert classes() == ['background', 'cat', 'dog']
     for note in ('0 lay wholly under', '2 has a box but no outline', '3 covers no pixel'):
-        assert f'annotation {note}' in report
+        assert re.search(f'annotation {note[0]} of .*train2017.json{note[1:]}', report)
 
 
 def test_coco_polygons_cover_what_pycocotools_gives_for_the_whole_picture():

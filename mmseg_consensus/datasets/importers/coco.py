@@ -75,7 +75,7 @@ def _add_shape(sample: Sample, annotation: dict, name: str, where: str, source: 
     else:
         corners = np.array(annotation['bbox'], float).reshape(2, 2).cumsum(0)
         sample.shapes.insert(0, Shape(VOID, where, partial(box, corners)))
-        source.notes.add(f'{sample.labels}, {where}', BOX_ONLY)
+        source.notes.add(f'{where} of {sample.labels}', BOX_ONLY)
 
 
 def _picture(name: str, file: Path, endings: dict[str, list[Path]], source: Source) -> Path | None:

@@ -89,7 +89,8 @@ def read(source: Source, pictures: str, masks: str) -> None:
                 holder[key].append(file)
 
     # Longer keys go first, so that `a_b_1.jpg` takes `a_b_gt.png` and leaves `a_gt.png` be.
-    faults, taken = Findings(), set()
+    faults = Findings()
+    taken: set[Path] = set()
     for key in sorted(holders[0].keys() & holders[1].keys(), key=lambda k: (-len(''.join(k)), k)):
         free = [[file for file in holder[key] if file not in taken] for holder in holders]
         if not all(free):

@@ -20,9 +20,9 @@ def find(source: Source) -> list[Path]:
 def _classes(path: Path) -> tuple[Entry, ...]:
     with reading(path, 'lines of `pixel value, class` below a heading'):
         rows = list(csv.reader(filter(None, read_lines(path)), skipinitialspace=True))
-        names = {int(value): ', '.join(name) for value, *name in rows[1:]}
-        if sorted(names) != list(range(len(rows) - 1)):
-            raise ValueError('its values must run from 0, with no gap')
+        names = {int(value): ','.join(name).strip(', \xa0') for value, *name in rows[1:]}
+        if sorted(names) != list(range(len(rows) - 1)) or '' in names.values():
+            raise ValueError('its values must run from 0 with no gap, each with a name')
         return tuple(Entry(names[value]) for value in sorted(names))
 
 

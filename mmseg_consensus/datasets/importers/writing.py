@@ -114,7 +114,9 @@ def _write(
             raise
         return _Fault(where, str(error))
     Image.fromarray(labels).save(mask_path, compress_level=3)
-    return bool(np.any(labels == IGNORE)), [(f'{sample.labels}, {at}', note) for at, note in notes]
+    return bool(np.any(labels == IGNORE)), [
+        (f'{at} of {sample.labels}', note) for at, note in notes
+    ]
 
 
 def write_folder(source: Source, classes: Classes, folder: Path, threshold: float | None) -> None:

@@ -62,7 +62,7 @@ def _shapes(path: Path, names: dict[int, str], source: Source) -> list[Shape]:
                 raise ValueError("they must be shares of the picture's sides, from 0 to 1")
         if len(points) == 2:
             shapes.insert(0, Shape(VOID, where, partial(_box, points)))
-            source.notes.add(f'{path}, {where}', BOX_ONLY)
+            source.notes.add(f'{where} of {path}', BOX_ONLY)
         else:
             name = names.get(int(label), f'class_{label:g}')
             shapes.append(Shape(name, where, partial(_polygon, points)))
