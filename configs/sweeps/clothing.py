@@ -1,6 +1,10 @@
 # Do the papers' modules help where context matters? docs/sweeps.md has the results.
 base = '../_base_/clothing_study.py'
 seeds = [0, 1, 2]
+_class_weight = [  # as in the base
+    *(0.4, 2.2, 2.3, 2.3, 2.4, 3.4, 3.8, 4.0, 3.9, 4.0),
+    *(4.1, 4.3, 4.3, 4.3, 4.3, 4.3, 4.3, 4.3, 4.3, 4.3),
+]
 
 
 def _nanet(**options):
@@ -15,7 +19,7 @@ def _stock(kind, weight, **options):
         input_transform='resize_concat',
         num_classes=20,
         norm_cfg=dict(type='BN'),
-        loss_decode=dict(type='CrossEntropyLoss', loss_weight=weight),
+        loss_decode=dict(type='CrossEntropyLoss', loss_weight=weight, class_weight=_class_weight),
         **options,
     )
 
