@@ -56,4 +56,4 @@ def agree(ours: Tensor, expected: Tensor) -> None:
     else:
         same = (ours.to(expected) == expected).float().mean() >= 0.999
     if not same:
-        raise AssertionError('The fast form does not match the literal one.')
+        raise AssertionError('The fast form does not match the plain one.')

@@ -17,8 +17,7 @@ from mmseg_consensus.inference.labeller import Labeller
 from mmseg_consensus.inference.optimise import use_channels_last
 from mmseg_consensus.models import CCT, ICT, CFHead
 from mmseg_consensus.ops import consensus
-from tests import literal
-from tests.helpers import randomise, samples, segmentor
+from tests.helpers import plain, randomise, samples, segmentor
 
 from .common import NANET, OCRNET, Row, Setting, agree, backward
 
@@ -44,7 +43,7 @@ def head_inference(setting: Setting) -> Iterator[Row]:
     for size in (setting.size(512, 1024), setting.size(1024, 2048), setting.size(64, 64)):
         maps = _features(setting, 1, size)
         with torch.no_grad():
-            agree(fast(maps), literal.na_head(ours.decode_head, maps)[0])
+            agree(fast(maps), plain(ours.decode_head)(maps))
         name = '`NAHead` inference, {}x{}'.format(*size)
         yield Row(name, partial(fast, maps), partial(lambda x: second(x, first(x)), maps))
 
@@ -62,7 +61,7 @@ def head_training(setting: Setting) -> Iterator[Row]:
             _features(setting, 2, size, grad=True),
             samples(setting.labels(2, size, classes)),
         )
-        agree(ours.decode_head(maps), literal.na_head(ours.decode_head, maps)[0])
+        agree(ours.decode_head(maps), plain(ours.decode_head)(maps))
         name = '`NAHead` training step, 2x{}x{}, {} classes'.format(*size, classes)
         steps = [partial(step, model.train(), maps, truth) for model in (ours, peer)]
         yield Row(name, steps[0], steps[1], training=True)
@@ -83,11 +82,19 @@ def transforms(setting: Setting) -> Iterator[Row]:
         return setting.randn(1, *size, channels).permute(0, 3, 1, 2).requires_grad_()
 
     name = 'transform, {}x{}'.format(*size)
-    ours, peer = consensus.instance_transform, literal.instance_transform
-    yield from _both_modes(f'ICT {name}', ours, peer, leaf(256), leaf(25))
-    ours, peer = (partial(module.category_transform, gain=1) for module in (consensus, literal))
-    tables = [setting.randn(1, depth, *size, grad=True) for depth in (512, 1)]
-    yield from _both_modes(f'CCT {name}', ours, peer, leaf(512), leaf(512), *tables)
+    ict, cct = ICT(1024), CCT(2048, grid=size).to(setting.device)
+    yield from _both_modes(
+        f'ICT {name}', consensus.instance_transform, ict.aggregate, leaf(256), leaf(25)
+    )
+
+    def ours(e: Tensor, h_2: Tensor, *tables: Tensor) -> Tensor:
+        return consensus.category_transform(e, h_2, *tables, gain=cct.gain)
+
+    def peer(e: Tensor, h_2: Tensor, *_: Tensor) -> Tensor:
+        return cct.aggregate(e, cct.phi(h_2, size))
+
+    inputs = leaf(512), leaf(512), cct.table, cct.table_bias
+    yield from _both_modes(f'CCT {name}', ours, peer, *inputs)
 
 
 def _deployed(unit: nn.Module) -> nn.Module:
@@ -96,18 +103,19 @@ def _deployed(unit: nn.Module) -> nn.Module:
 
 def units(setting: Setting) -> Iterator[Row]:
     size = setting.size(97, 97)
-    for unit, oracle in ((ICT(1024), literal.ict), (CCT(2048, grid=size), literal.cct)):
+    for unit in (ICT(1024), CCT(2048, grid=size)):
         unit = randomise(unit).to(setting.device, memory_format=torch.channels_last).eval()
         x = setting.randn(1, *size, unit.reduce.in_channels).permute(0, 3, 1, 2).requires_grad_()
         name, fast, peer = (
             '{} unit, {}x{}'.format(type(unit).__name__, *size),
             _deployed(unit),
-            partial(oracle, unit),
+            plain(unit),
         )
         with torch.no_grad():
             agree(fast(x), peer(x))
         yield Row(f'{name}, inference', partial(fast, x), partial(peer, x))
         unit.train()
+        peer.train()
         steps = [
             partial(lambda f, x, unit: backward(f(x), x, unit), f, x, unit) for f in (unit, peer)
         ]

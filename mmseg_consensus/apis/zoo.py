@@ -2,7 +2,7 @@
 
 from prettytable import PrettyTable
 
-from ..engine import sources
+from ..checkpoints import sources
 
 
 def zoo() -> str:

@@ -49,7 +49,7 @@ class Labeller:
         self.model: Any = inference_copy(model)
         self.device = next(model.parameters()).device
         self.amp = amp
-        self.unpadded = copy.copy(self.model.data_preprocessor)  # windows are padded later
+        self.unpadded: Any = copy.copy(self.model.data_preprocessor)  # windows are padded later
         self.unpadded.test_cfg = None
         if compile:
             compile_core(self.model)

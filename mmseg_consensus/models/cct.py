@@ -28,7 +28,7 @@ class CCT(ConsensusUnit):
 
     Args:
         in_channels: The input's width.
-        grid: The input's height and width in training. At that size, this is the paper's unit.
+        grid: The input's height and width in training. The table is resampled for any other.
         global_net: 'bilstm', 'conv1x1', 'global_conv', 'large_kernel' or 'stacked_conv' (Table 3).
             Or `dict(type=...)` for a registered module: see `build_global_net`.
         hidden_channels: LSTM units a direction (256), or the convolutions' width (32).

@@ -16,7 +16,7 @@ from ..files import atomic, cache_folder
 def _digest(*tensors: Tensor, salt: str) -> str:
     digest = hashlib.sha256(salt.encode())
     for tensor in tensors:
-        digest.update(tensor.detach().cpu().contiguous().numpy())
+        digest.update(tensor.detach().cpu().contiguous().numpy().data)
     return digest.hexdigest()[:32]
 
 

@@ -8,13 +8,21 @@ import statistics
 from pathlib import Path
 
 import pytest
+from mmengine.dataset import pseudo_collate
 
 from mmseg_consensus import UserError
 from mmseg_consensus.apis.sweep import sweep
+from mmseg_consensus.config.reading import build_model
+from mmseg_consensus.datasets.checks import check_splits
+from mmseg_consensus.datasets.configs import split_datasets
+from mmseg_consensus.datasets.scenes import write_scenes
+from mmseg_consensus.engine.eval_loops import check_class_count
 from mmseg_consensus.sweeps.launch import slots
+from mmseg_consensus.sweeps.spec import read_variants
 
 from ..engine.test_runs import interrupt
 from ..helpers import COMMAND, ROOT
+from ..miniatures import miniature
 
 SPECS = sorted(path.stem for path in (ROOT / 'configs/sweeps').glob('*net_*.py'))
 
@@ -38,6 +46,27 @@ def test_shipped_sweeps_run_on_resnet_18(name):
         name, base=base, dry_run=True, cfg_options={'model.data_preprocessor.size': (64, 64)}
     )
     assert len(table.splitlines()) >= 6
+
+
+@pytest.mark.parametrize(
+    ('name', 'rows'), [('camvid_cfnet', 4), ('camvid_nanet', 3), ('clothing', 10)]
+)
+def test_each_variant_of_the_studies_takes_a_step(name, rows, tmp_path):
+    """In this process: the tests below cover launching."""
+    data, options = miniature('camvid', tmp_path), {}
+    if name == 'clothing':
+        data, options = tmp_path / 'clothing', {'model.data_preprocessor.size': (64, 64)}
+        write_scenes(data, train=2, val=1, size=(64, 64))
+        (data / 'classes.txt').write_text('\n'.join('abcdefghijklmnopqrst'))
+    variants = read_variants(name, base=None, data=data, options=options)
+    assert len(variants) == rows
+    splits = check_splits(split_datasets(variants[0].cfg), ['train', 'val'])
+    batch = pseudo_collate([splits['train'].dataset[i] for i in (0, 1)])
+    for variant in variants:
+        model = build_model(variant.cfg).train()
+        check_class_count(model, splits['val'].dataset)
+        model.parse_losses(model(**model.data_preprocessor(batch, True), mode='loss'))[0].backward()
+        assert all(p.grad.isfinite().all() for p in model.parameters() if p.requires_grad)
 
 
 @pytest.mark.parametrize(
