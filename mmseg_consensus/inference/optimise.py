@@ -3,6 +3,7 @@
 import torch
 from torch import nn
 
+from ..models.forms import settle_forms
 from ..models.head import ConsensusHead
 
 
@@ -16,6 +17,7 @@ def use_channels_last(model: nn.Module) -> None:
 
 def compile_core(model: nn.Module, **options: object) -> None:
     """Compiles the backbone and our heads. Data samples, losses and optimisers stay outside."""
+    settle_forms(model)
     targets = [(model.backbone, 'forward')]
     targets += [(m, 'outputs') for m in model.modules() if isinstance(m, ConsensusHead)]
     for module, method in targets:
@@ -25,6 +27,7 @@ def compile_core(model: nn.Module, **options: object) -> None:
 def uncompile(model: nn.Module) -> None:
     """Undoes `compile_core`. In a copy of a model, compiled methods still run the original."""
     for module in model.modules():
+        vars(module).pop('compiled_fast', None)
         for method in ('forward', 'outputs'):
             if hasattr(vars(module).get(method), '_torchdynamo_orig_callable'):
                 delattr(module, method)

@@ -26,9 +26,22 @@ _ELEMENTWISE = (nn.Identity, nn.ReLU, nn.ReLU6, nn.LeakyReLU, nn.PReLU, nn.ELU, 
 _NORMS = (_BatchNorm, nn.SyncBatchNorm, nn.GroupNorm)
 
 
-@torch._dynamo.assume_constant_result  # a compiled graph keeps the form that it was made with
 def runs_fast(module: Any) -> bool:
     """Whether a head or unit takes its fast form. It says why not, unless `fast` is off."""
+    if torch._dynamo.is_compiling() and hasattr(module, 'compiled_fast'):
+        return module.compiled_fast
+    return _checked(module)
+
+
+def settle_forms(model: nn.Module) -> None:
+    """Chooses each form for a compiler, whose graph the check would otherwise break."""
+    for module in model.modules():
+        if hasattr(module, 'obstacle'):
+            module.compiled_fast = _checked(module)
+
+
+@torch._dynamo.disable
+def _checked(module: Any) -> bool:
     if not module.fast:
         return False
     obstacle = module.obstacle()

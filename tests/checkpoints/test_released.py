@@ -1,5 +1,6 @@
 """What users stored with an earlier release means the same in this one."""
 
+import copy
 import csv
 import json
 import shutil
@@ -8,6 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from mmengine.hooks import Hook
+from mmseg.registry import HOOKS
 from PIL import Image
 
 from mmseg_consensus import load
@@ -15,7 +18,7 @@ from mmseg_consensus.apis.sweep import sweep
 from mmseg_consensus.apis.test import test as score
 from mmseg_consensus.apis.train import train
 
-from ..helpers import ROOT
+from ..helpers import ROOT, assert_identical
 
 RELEASED = ROOT / 'tests/released'
 
@@ -41,8 +44,22 @@ def test_a_format_1_work_dir_opens_and_resumes(network, format_1):
     unbroken = json.loads(Path('unbroken.json').read_text())[network]
     assert score(network, split='val')['mIoU'] == pytest.approx(unbroken['mIoU'], abs=0.05)
     assert load(network).classes == ['sky', 'ground', 'disc', 'box', 'triangle']
-    runner = train(network, work_dir=network, resume=True)
-    assert runner.history['loss'] == pytest.approx(unbroken['loss'], abs=1e-4)
+    stored, resumed = torch.load(f'{network}/iter_4.pth', weights_only=True), {}
+
+    @HOOKS.register_module(force=True)
+    class Witness(Hook):
+        def before_train(self, runner):
+            resumed.update(copy.deepcopy(runner.optim_wrapper.state_dict()))
+            resumed['weights'] = copy.deepcopy(runner.model.state_dict())
+
+    options = dict(custom_hooks=[dict(type='Witness')])
+    runner = train(network, work_dir=network, resume=True, cfg_options=options)
+    # The optimiser's state is matched to the parameters by their order.
+    assert list(resumed['weights']) == list(stored['state_dict'])
+    assert_identical(resumed['weights'], stored['state_dict'])
+    torch.testing.assert_close(resumed['state'], stored['optimizer']['state'], rtol=0, atol=0)
+    # The two OpenMMLab distributions augment a little differently.
+    assert runner.history['loss'] == pytest.approx(unbroken['loss'], rel=2e-3)
     assert Path(network, 'iter_8.pth').exists()
 
 
