@@ -4,7 +4,7 @@ Neither builds the concatenation of the backbone's maps, and in inference both w
 in bands of rows. Shapes are as in `na_head.py`.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -125,8 +125,8 @@ def _classifier(head: Any) -> Iterator[tuple[str, bool]]:
     yield 'conv_seg', ordinary_conv(head.conv_seg)
 
 
-def _concat_conv(head: Any, conv: nn.Conv2d, maps: Sequence[Tensor]) -> ConcatConv:
-    return ConcatConv(maps, conv.weight, conv.bias, align_corners=head.align_corners)
+def _concat_conv(head: Any, conv: nn.Conv2d, maps: Sequence[Tensor]) -> Callable[[slice], Tensor]:
+    return ConcatConv(maps, conv.weight, conv.bias, align_corners=head.align_corners).output
 
 
 def _finish(block: ConvModule, x: Tensor) -> Tensor:

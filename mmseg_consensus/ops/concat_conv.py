@@ -47,7 +47,7 @@ class ConcatConv:
                 direct.append(kernel)
         self.kernel = torch.cat(direct, dim=1) if self.coarse else weight
 
-    def __call__(self, rows: slice = WHOLE) -> Tensor:
+    def output(self, rows: slice = WHOLE) -> Tensor:
         """The output's given rows, (B, C, rows, W)."""
         out = self._direct(rows)
         for x, kernel in self.coarse:

@@ -35,7 +35,7 @@ def test_concat_conv(seed, align_corners):
     def fast():
         conv = ConcatConv(maps, weight, bias, align_corners=align_corners)
         assert conv.fine and (conv.coarse or seed < 4)
-        return conv(), map_bands(conv, bands)
+        return conv.output(), map_bands(conv.output, bands)
 
     def oracle():
         return [F.conv2d(literal.concat(maps, align_corners), weight, bias, padding='same')] * 2
