@@ -162,7 +162,7 @@ def _label(
                 f'add {_ignoring(part, "#ffffff", "[255, 255, 255]")}'
             )
     if unknown:
-        faults.add(_unknown(parts, unknown))
+        faults.add(_unknown(parts, unknown, shuffled=reordered(in_palettes(codes))))
         return
     for part in parts:
         pixels = splits[part.split].pixels
@@ -188,18 +188,17 @@ def _ignoring(part: Part, colour: str, rgb: str) -> str:
     return f"`void_colours=[{rgb}]` to the dataset's metainfo"
 
 
-def _unknown(parts: Sequence[Part], unknown: set[Code]) -> str:
+def _unknown(parts: Sequence[Part], unknown: set[Code], *, shuffled: bool) -> str:
     dataset = parts[0].dataset
-    masks = _pixels(parts)
     where = 'classes.txt' if isinstance(dataset, FolderDataset) else "the dataset's metainfo"
-    rows = {code: describe(code) for code in unknown}
-    shuffled = reordered(in_palettes(_codes(masks)))
+    indexed = () if shuffled else set(in_palettes(unknown))
+    rows = {c: describe(c) + f' at index {c.number}' * (c in indexed) for c in unknown}
     return (
         f'The masks hold what none of the {len(dataset.metainfo["classes"])} classes has. '
         + 'Their palettes differ in order, so only the colours count. ' * shuffled
         + f'In {where}, list a class for each id from 0, or give every class its colour in the '
         f'masks. To ignore one, add {_ignoring(parts[0], "#rrggbb", "[r, g, b]")}.\n'
-        + values_table(masks, rows, heading='unknown')
+        + values_table(_pixels(parts), rows, heading='unknown')
     )
 
 

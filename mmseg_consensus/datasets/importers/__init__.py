@@ -66,7 +66,10 @@ def _advice(source: Source, path: Path, out: Path, formats: list[str]) -> str:
 def import_advice(root: Path) -> str:
     """What a folder holds, and the command that brings it into our layout."""
     source = open_source(root)
-    outs = (Path(f'{root.resolve()}_imported{number if number > 1 else ""}') for number in count(1))
+    real = root.resolve()
+    # Data often lies where it cannot be written, so the import goes here unless that is inside it.
+    place = real.parent if Path.cwd().is_relative_to(real) else Path()
+    outs = (place / f'{real.name}_imported{number if number > 1 else ""}' for number in count(1))
     out = next(out for out in outs if not out.exists())
     return _advice(source, root, out, list(_recognised(source)))
 
