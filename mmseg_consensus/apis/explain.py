@@ -59,6 +59,7 @@ def _score(segmenter: Segmenter, model: str | Path, data: str | Path | None) -> 
     if 'val' not in datasets:
         raise UserError(f'{model} has no val split.')
     state_bits(datasets['val'], segmenter.bits)
+    state_bits(datasets['val'], segmenter.bits)
     dataset = check_splits(datasets, ['val'])['val'].dataset
     check_class_count(segmenter.labeller.model, dataset)
     check_class_order(segmenter.classes, dataset, model)

@@ -50,6 +50,14 @@ def parse_config(text: str) -> dict[str, Any]:
     return settings
 
 
+def stored_model(checkpoint: dict) -> dict[str, Any]:
+    """The model's settings as it was trained, to read and not to build. Empty if there are none."""
+    try:
+        return dict(parse_config(checkpoint['meta']['cfg'])['model'])
+    except (KeyError, SyntaxError, TypeError, ValueError, RecursionError):
+        return {}
+
+
 def _registered(name: object) -> bool:
     """Unlike `Registry.get`, this never imports what a dotted name points at."""
     return isinstance(name, str) and any(

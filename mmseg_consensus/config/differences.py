@@ -4,11 +4,10 @@ Weights are checked as they load. That cannot catch a switch that has none, such
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..checkpoints.stored_config import parse_config
+from ..checkpoints.stored_config import stored_model
 from ..console import warn
 from ..errors import listing
 from .signatures import defaults
@@ -25,8 +24,8 @@ _HARMLESS = {
 def _differences(trained: Any, given: Any, path: list[str]) -> Iterator[str]:
     if isinstance(trained, dict) and isinstance(given, dict):
         trained, given = ({**defaults(path, node), **node} for node in (trained, given))
-        for key in sorted((trained.keys() | given.keys()) - _HARMLESS):
-            yield from _differences(trained.get(key), given.get(key), [*path, key])
+        for key in sorted((trained.keys() | given.keys()) - _HARMLESS, key=str):
+            yield from _differences(trained.get(key), given.get(key), [*path, str(key)])
     elif _nested(trained) and _nested(given) and len(trained) == len(given):
         for i, pair in enumerate(zip(trained, given)):
             yield from _differences(*pair, [*path, str(i)])
@@ -47,7 +46,6 @@ def _spelling(value: Any) -> Any:
 
 def warn_of_differences(model: dict, checkpoint: dict, path: Path) -> None:
     """Says which of a model's settings are not those stored in the checkpoint, if it has any."""
-    with suppress(KeyError, SyntaxError, TypeError, ValueError, RecursionError):
-        trained = parse_config(checkpoint['meta']['cfg'])['model']
-        if found := list(_differences(trained, model, ['model'])):
-            warn(f'{path} was trained with other settings:{listing(found, most=20)}')
+    trained = stored_model(checkpoint)
+    if trained and (found := list(_differences(trained, model, ['model']))):
+        warn(f'{path} was trained with other settings:{listing(found, most=20)}')

@@ -10,7 +10,9 @@ import numpy as np
 import torch
 from mmengine import Config, init_default_scope
 
-from ..checkpoints.sources import CONFIGS
+from ..checkpoints.file import read_checkpoint
+from ..checkpoints.sources import CONFIGS, locate
+from ..checkpoints.stored_config import stored_model
 from ..datasets.checks import Split, check_splits
 from ..datasets.configs import state_bits
 from ..datasets.depth import BITS
@@ -23,6 +25,8 @@ from .reading import customise, read_config
 
 NETWORKS = ('nanet', 'cfnet')
 _HELD_OUT = 0.15
+# Of the readings that keep both FCA and CRA, these did best in the study of docs/sweeps.md.
+_READINGS = dict(cra='residual', softmax_axis='classes')
 
 
 def folder_config(
@@ -46,13 +50,24 @@ def folder_config(
     if 'val' not in datasets:
         datasets.update(_hold_out(datasets['train'], work_dir))
     state_bits(datasets['train'], checked.dataset.metainfo.get(BITS))
-    cfg = customise(_choose(network, datasets, checked), options=options)
+    cfg = _choose(network, datasets, checked)
+    if network == 'nanet':
+        cfg.model.decode_head.update(_readings((options or {}).get('load_from')))
+    cfg = customise(cfg, options=options)
     if bits := _bits(cfg):  # `mmseg.apis.inference_model` builds no dataset that could tell it
         load = dict(type='LoadImageFromFile', color_type=KEEP_DEPTH)
         cfg.test_pipeline = [load, dict(type='ToEightBits', bits=bits), *cfg.test_pipeline[1:]]
     if os.environ.get('RANK', '0') == '0':
         print(_describe(network, cfg, checked, saved), flush=True)
     return cfg
+
+
+def _readings(load_from: str | Path | None) -> dict[str, Any]:
+    """How `NAHead` reads Eq. 6 and 10. Weights to fine-tune keep the way that they learnt."""
+    if load_from is None:
+        return _READINGS
+    trained = stored_model(read_checkpoint(locate(load_from))).get('decode_head') or {}
+    return {key: trained[key] for key in _READINGS if key in trained and trained[key]}
 
 
 def _bits(cfg: Config) -> int | None:

@@ -48,6 +48,13 @@ def state_bits(dataset: dict, bits: int | None) -> None:
         leaf['metainfo'] = {**(leaf.get('metainfo') or {}), BITS: bits}
 
 
+def inherit_bits(dataset: Any, trained: dict) -> None:
+    """Gives a dataset config the range in a model's metainfo, unless it states its own."""
+    for leaf in leaves(dataset) if isinstance(dataset, dict) else ():
+        if BITS not in (leaf.get('metainfo') or {}):
+            state_bits(leaf, trained.get(BITS))
+
+
 def drop_masks(dataset: dict) -> None:
     """Makes a dataset config read pictures only."""
     for leaf in leaves(dataset):

@@ -5,8 +5,12 @@ class is the lamp's colour. Nothing near the disc tells which, so a network that
 `GAP` pixels around it can only guess.
 """
 
+from pathlib import Path
+
 import cv2
 import numpy as np
+
+from .scenes import write_generated
 
 CLASSES = {
     'ground': '#3c3c3c',
@@ -33,3 +37,8 @@ def far_scene(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     colours = np.array([[60, 60, 60], [230, 60, 60], [60, 90, 230], [200] * 3, [200] * 3])
     picture = colours[mask] + rng.normal(0, 10, (height, width, 3))
     return picture.clip(0, 255).astype(np.uint8), mask
+
+
+def write_far_scenes(root: str | Path, *, train: int = 1000, val: int = 200) -> None:
+    """The scenes as a folder to train on."""
+    write_generated(root, far_scene, CLASSES, train=train, val=val)

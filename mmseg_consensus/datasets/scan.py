@@ -6,12 +6,11 @@ import json
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from mmengine import dist
 from tqdm import tqdm
 
-from ..files import write_text
+from ..files import cache_folder, write_text
 from .depth import bulk
 from .masks import decode
 from .pictures import checked_picture, open_picture
@@ -50,8 +49,7 @@ def scan(paths: Sequence[str], facts: Callable[[str], dict]) -> list[dict]:
     """`facts(path)` for each file, or its `problem`. Every process of a job must call this."""
     paths = [os.path.abspath(path) for path in paths]
     key = f'{_CACHE_VERSION} {facts.__name__} {os.path.commonpath(paths)}'
-    home = Path(os.environ.get('XDG_CACHE_HOME') or Path.home() / '.cache')
-    cache = home / 'mmseg-consensus' / f'{hashlib.sha256(os.fsencode(key)).hexdigest()[:32]}.json'
+    cache = cache_folder() / f'{hashlib.sha256(os.fsencode(key)).hexdigest()[:32]}.json'
     known: dict[str, dict] = {}
     with contextlib.suppress(OSError, ValueError):
         known = json.loads(cache.read_bytes())

@@ -1,5 +1,6 @@
 """Generated scenes, for the demo and for checking an export with no data at hand."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import cv2
@@ -35,11 +36,17 @@ def scene(rng: np.random.Generator, height: int, width: int) -> tuple[np.ndarray
 
 
 def write_scenes(root: Path, *, train: int, val: int, size: tuple[int, int]) -> None:
-    """A seeded dataset in the folder layout."""
-    rng = np.random.default_rng(0)
+    write_generated(root, lambda rng: scene(rng, *size), CLASSES, train=train, val=val)
+
+
+def write_generated(
+    root: str | Path, draw: Callable, classes: dict[str, str], *, train: int, val: int
+) -> None:
+    """A seeded dataset in the folder layout. `draw(rng)` gives a picture and its mask."""
+    root, rng = Path(root), np.random.default_rng(0)
     for split, count in dict(train=train, val=val).items():
         for i in range(count):
-            for folder, pixels in zip(('images', 'masks'), scene(rng, *size)):
+            for folder, pixels in zip(('images', 'masks'), draw(rng)):
                 (root / folder / split).mkdir(parents=True, exist_ok=True)
                 Image.fromarray(pixels).save(root / folder / split / f'{i:04}.png')
-    (root / 'classes.txt').write_text(''.join(f'{name} {rgb}\n' for name, rgb in CLASSES.items()))
+    (root / 'classes.txt').write_text(''.join(f'{name} {rgb}\n' for name, rgb in classes.items()))

@@ -26,7 +26,7 @@ from ..checkpoints.weights import load_weights, unwrap
 from ..config.differences import warn_of_differences
 from ..console import Progress, say
 from ..datasets.checks import check_splits
-from ..datasets.configs import drop_masks, leaves, split_datasets
+from ..datasets.configs import drop_masks, inherit_bits, leaves, split_datasets
 from ..errors import UserError
 from ..files import write_text
 from ..inference.labeller import Labeller
@@ -199,14 +199,18 @@ class ConsensusTestLoop(_Evaluation, TestLoop):
 
     split = 'test'
 
-    def __init__(self, runner: Runner, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, runner: Runner, dataloader: dict, *args: Any, **kwargs: Any) -> None:
         # Taken from the runner before it can load the file in its own, lenient way.
-        self.source = None if runner._has_loaded else runner._load_from
+        source = None if runner._has_loaded else runner._load_from
         runner._load_from, runner._resume = None, False
-        super().__init__(runner, *args, **kwargs)
+        self.pending: tuple[dict, Path] | None = None
+        if source is not None:
+            path = locate(source)
+            self.pending = read_checkpoint(path), path
+            inherit_bits(dataloader['dataset'], self.pending[0]['meta'].get('dataset_meta') or {})
+        super().__init__(runner, dataloader, *args, **kwargs)
 
-    def _load(self, path: Path) -> None:
-        checkpoint = read_checkpoint(path)
+    def _load(self, checkpoint: dict, path: Path) -> None:
         load_weights(unwrap(self.runner.model), checkpoint, path, purpose='test')
         if model := self.runner.cfg.get('model'):
             warn_of_differences(
@@ -220,8 +224,9 @@ class ConsensusTestLoop(_Evaluation, TestLoop):
         )
 
     def run(self) -> dict[str, float]:
-        if self.source is not None:
-            self._load(locate(self.source))
+        if self.pending is not None:
+            self._load(*self.pending)
+            self.pending = None
         metrics = self.evaluate() or {}
         if self.report is not None:
             say(class_table(self.report))

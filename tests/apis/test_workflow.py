@@ -18,6 +18,7 @@ from mmseg_consensus.apis.predict import predict
 from mmseg_consensus.apis.test import test as score
 from mmseg_consensus.apis.train import train
 from mmseg_consensus.checkpoints.sources import locate
+from mmseg_consensus.config.recipe import folder_config
 from mmseg_consensus.datasets import pictures
 
 from ..helpers import TINY, TINY_CFNET, assert_identical, weights
@@ -179,3 +180,14 @@ def test_explain(network, runs, scenes):
     assert all(title in Path('explain.svg').read_text() for title in titles)
     with pytest.raises(UserError, match='outside'):
         explain(runs[network], picture, point=(96, 0))
+
+
+def test_the_recipe_reads_the_paper_as_the_study_found_best_or_as_its_start_was_trained(
+    runs, scenes
+):
+    def readings(**options):
+        head = folder_config('nanet', scenes, Path('run'), options=options).model.decode_head
+        return head.get('cra', True), head.get('softmax_axis', 'pixels')
+
+    assert readings() == readings(load_from=str(runs['nanet'])) == ('residual', 'classes')
+    assert readings(load_from='nanet-r18-camvid') == (True, 'pixels')

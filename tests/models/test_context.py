@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import torch
 from mmcv.cnn import ConvModule
+from PIL import Image
 from torch import nn
 
-from mmseg_consensus.datasets.far_scenes import CLASSES, DISCS, far_scene
+from mmseg_consensus.datasets.far_scenes import CLASSES, DISCS, GAP, far_scene, write_far_scenes
 from mmseg_consensus.models import CFHead, NAHead
 
 from ..helpers import samples
@@ -25,7 +26,7 @@ def disc_accuracy(kind, options, seed=0):
     """The share of new scenes' discs that get the right one of their two classes."""
     torch.manual_seed(seed)
     rng = np.random.default_rng(seed)
-    # With the head's 3x3, a pixel sees 12 pixels each way at the most: half of `GAP`.
+    # With the head's 3x3, a pixel sees 12 pixels each way at the most: half the gap.
     backbone = ConvModule(3, 16, 4, stride=4, norm_cfg=dict(type='BN'))
     head = kind(16, 16, num_classes=len(CLASSES), **options)
     head.init_weights()
@@ -65,3 +66,18 @@ def test_the_modules_learn_far_context(kind, options):
 )
 def test_without_them_the_heads_stay_near_chance(kind, options):
     assert disc_accuracy(kind, options) == pytest.approx(0.5, abs=0.08)
+
+
+def test_only_the_far_lamp_tells_a_discs_class(tmp_path):
+    write_far_scenes(tmp_path, train=40, val=1)
+    greys = {label: [] for label in DISCS}
+    for path in tmp_path.glob('masks/train/*'):
+        mask, picture = (
+            np.asarray(Image.open(p)) for p in (path, tmp_path / 'images/train' / path.name)
+        )
+        _, lamp, disc = np.unique(mask)
+        assert disc - lamp == 2
+        columns = [(mask == label).any(0).nonzero()[0] for label in (lamp, disc)]
+        assert np.abs(np.subtract.outer(*columns)).min() >= GAP
+        greys[disc].extend(picture[mask == disc])
+    np.testing.assert_allclose(*(np.mean(pixels, axis=0) for pixels in greys.values()), atol=1)

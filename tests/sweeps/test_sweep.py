@@ -72,7 +72,7 @@ def test_each_variant_of_the_studies_takes_a_step(name, rows, tmp_path):
 @pytest.mark.parametrize(
     ('variant', 'cause'),
     [
-        ({'model.decode_head.cra': True}, "'a' and 'b' come out identical"),
+        ({'model.decode_head.pool_sizes': [1, 3, 6, 8]}, "'a' and 'b' come out identical"),
         ({'model.decode_head.cr': False}, "variant 'b'.*Did you mean model.decode_head.cra"),
         ({'model.decode_head.softmax_axis': 'x'}, "variant 'b'.*softmax_axis"),
         ({'model.decode_head.num_classes': 3}, 'num_classes is 3'),
