@@ -67,7 +67,7 @@ def _readings(load_from: str | Path | None) -> dict[str, Any]:
     if load_from is None:
         return _READINGS
     trained = stored_model(read_checkpoint(locate(load_from))).get('decode_head') or {}
-    return {key: trained[key] for key in _READINGS if key in trained and trained[key]}
+    return {key: trained[key] for key in _READINGS if key in trained}
 
 
 def _bits(cfg: Config) -> int | None:

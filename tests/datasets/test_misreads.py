@@ -16,6 +16,7 @@ from mmseg_consensus.apis.check import check
 from mmseg_consensus.apis.predict import predict
 from mmseg_consensus.apis.test import test as score
 from mmseg_consensus.apis.train import train
+from mmseg_consensus.datasets import transforms
 from mmseg_consensus.datasets.classes import Entry, classes_text, read_classes
 from mmseg_consensus.datasets.pictures import read_bgr
 
@@ -222,7 +223,7 @@ def test_a_stated_range_clips_hot_pixels_and_refuses_more():
         check(data, cfg_options={option: 10})
 
 
-def test_the_range_is_stored_with_the_model(scenes):
+def test_the_range_is_stored_with_the_model(scenes, monkeypatch):
     data = Path(shutil.copytree(scenes, 'deep'))
     dim = data / 'images/val/0000.png'
     for path in data.glob('images/val/*'):
@@ -237,6 +238,13 @@ def test_the_range_is_stored_with_the_model(scenes):
     shutil.rmtree(data / 'images/train')
     tested = score('deep_run', out='deep_out'), score('flat_run', out='flat_out')
     assert tested[0] == tested[1]
+    # With a config that states no range, the dim pictures alone would pass for 10-bit ones.
+    seen, to_8_bits = set(), transforms.to_8_bits
+    monkeypatch.setattr(
+        transforms, 'to_8_bits', lambda x, bits: seen.add(bits) or to_8_bits(x, bits)
+    )
+    score('flat_run/config.py', 'deep_run', data=data)
+    assert seen == {12}
     assert np.array_equal(load('deep_run').read(dim), rgb[..., ::-1])
     assert np.array_equal(load('deep_run').read(rgb.astype(np.uint16) * 16), rgb[..., ::-1])
     stock = Compose(Config.fromfile('deep_run/config.py').test_pipeline[:2])
