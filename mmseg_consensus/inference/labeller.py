@@ -49,8 +49,9 @@ class Labeller:
         self.model: Any = inference_copy(model)
         self.device = next(model.parameters()).device
         self.amp = amp
-        self.unpadded: Any = copy.copy(self.model.data_preprocessor)  # windows are padded later
-        self.unpadded.test_cfg = None
+        unpadded: Any = copy.copy(self.model.data_preprocessor)
+        unpadded.test_cfg = None  # windows are padded later
+        self.unpadded: Callable[[dict], dict] = unpadded
         if compile:
             compile_core(self.model)
 
