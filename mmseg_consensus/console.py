@@ -21,6 +21,7 @@ _NOISE = (
     'Failed to add <class',
     'This DataLoader will create',
     '``build_loss`` would be deprecated',
+    'is skipped since its requires_grad',
     'Setting MKL_NUM_THREADS',
     'Setting OMP_NUM_THREADS',
 )
@@ -39,8 +40,8 @@ def calm(logger: logging.Logger) -> None:
     """Limits a logger's console to `say` and real warnings, without prefixes."""
 
     def wanted(record: logging.LogRecord) -> bool:
-        warning = record.levelno >= logging.WARNING and not record.getMessage().startswith(_NOISE)
-        return warning or hasattr(record, 'calm')
+        noise = any(words in record.getMessage() for words in _NOISE)
+        return (record.levelno >= logging.WARNING and not noise) or hasattr(record, 'calm')
 
     for handler in logger.handlers:
         if not isinstance(handler, logging.FileHandler):
@@ -51,8 +52,8 @@ def calm(logger: logging.Logger) -> None:
 
 def hush() -> None:
     """Hides the base libraries' routine warnings."""
-    for start in _NOISE:
-        warnings.filterwarnings('ignore', message=start)
+    for words in _NOISE:
+        warnings.filterwarnings('ignore', message=f'.*{words}')
 
 
 class Progress:

@@ -14,6 +14,7 @@ from mmengine.runner.checkpoint import CheckpointLoader
 from torch import nn
 
 from ..errors import UserError, listing
+from ..models import ConsensusTimm
 from .file import read_checkpoint
 from .sources import locate
 from .weights import unit_prefixes
@@ -41,6 +42,8 @@ def checked_pretraining(model: nn.Module, *, skip: bool) -> Iterator[None]:
     """Wraps `model.init_weights()`. With `skip`, nothing is fetched: a checkpoint will follow."""
     watched, handles = [], []
     for owner, module in model.named_modules():
+        if skip and isinstance(module, ConsensusTimm):
+            module.pretrained = False
         init = getattr(module, 'init_cfg', None)
         for cfg in init if isinstance(init, list) else [init]:
             if not cfg or not str(cfg.get('type')).startswith('Pretrained'):

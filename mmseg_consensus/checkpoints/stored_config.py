@@ -11,12 +11,16 @@ from mmseg import registry
 from ..datasets.configs import nodes, state_bits
 from ..datasets.depth import BITS
 from ..errors import UserError
+from ..models.timm_backbone import is_timm_name
 
 # All that testing and predicting need. Hooks, imports and the rest of a config are never used.
 _KEPT = ('model', 'val_dataloader', 'test_dataloader', 'tta_pipeline')
 # Settings that make a layer open another file, or the registry import a module.
 _DROPPED = ('_scope_', 'init_cfg', 'pretrained', 'loss_decode', 'train_cfg', 'backend_args')
 _PATHS = ('data_root', 'ann_file', 'img_path', 'seg_map_path', 'img_suffix', 'seg_map_suffix')
+# The backbones that call timm, and the setting that names the model.
+_TIMM = {'ConsensusTimm': 'name', 'TIMMBackbone': 'model_name'}
+_TIMM_FILES = ('checkpoint_path', 'pretrained_cfg', 'pretrained_cfg_overlay', 'cache_dir')
 _GIVE_CONFIG = 'Name a config that you trust with --config FILE (`config=` in Python).'
 _REGISTRIES = (registry.MODELS, registry.DATASETS, registry.TRANSFORMS)
 
@@ -68,10 +72,13 @@ def _registered(name: object) -> bool:
 def _references(value: Any) -> Iterator[str]:
     """Strings that a registered class might import or open, such as `resize_type='os.system'`."""
     if isinstance(value, dict):
+        name = _TIMM.get(str(value.get('type')))
+        if name and not is_timm_name(value.get(name)):  # such as 'hf-hub:owner/repository'
+            yield str(value.get(name))
         value = [
             item
             for key, item in value.items()
-            if key != 'classes' and not (key in _PATHS and isinstance(item, str))
+            if key not in ('classes', name) and not (key in _PATHS and isinstance(item, str))
         ]
     if isinstance(value, list | tuple):
         for item in value:
@@ -106,6 +113,10 @@ def stored_config(checkpoint: dict, path: Path) -> Config:
     for node in nodes(kept):
         for key in _DROPPED:
             node.pop(key, None)
+        if str(node.get('type')) in _TIMM:
+            node['pretrained'] = False
+            for key in _TIMM_FILES:
+                node.pop(key, None)
         if 'type' in node and not _registered(node['type']):
             raise UserError(
                 f'{path} names the type {node["type"]!r}, which is not registered. A checkpoint '

@@ -4,6 +4,7 @@ from .camvid import CamVidDataset
 from .folder import FolderDataset
 from .masks import LoadMask
 from .transforms import LoadPicture, RandomRescale, ToEightBits
+from .window import RandomWindow
 
 __all__ = [
     'CamVidDataset',
@@ -11,5 +12,6 @@ __all__ = [
     'LoadMask',
     'LoadPicture',
     'RandomRescale',
+    'RandomWindow',
     'ToEightBits',
 ]

@@ -4,12 +4,14 @@ from .amp import BFloat16OptimWrapper
 from .checkpoint_hook import AtomicCheckpointHook
 from .eval_loops import ConsensusTestLoop, ConsensusValLoop
 from .metric import ExactIoUMetric
+from .optimiser import ConsensusOptimConstructor
 from .runner import ConsensusRunner
 from .train_loop import ConsensusTrainLoop
 
 __all__ = [
     'AtomicCheckpointHook',
     'BFloat16OptimWrapper',
+    'ConsensusOptimConstructor',
     'ConsensusRunner',
     'ConsensusTestLoop',
     'ConsensusTrainLoop',

@@ -27,6 +27,7 @@ from ..datasets.configs import split_datasets
 from ..errors import UserError, building_model
 from ..files import sole_writer, write_text
 from ..inference.optimise import compile_core, use_channels_last
+from .allocator import keep_freed_memory
 from .amp import with_amp
 from .checkpoint_hook import AtomicCheckpointHook
 from .eval_loops import check_class_count
@@ -139,6 +140,8 @@ class ConsensusRunner(Runner):
     def _prepare(self) -> None:
         if isinstance(self._train_loop, dict):
             self._prepare_data()
+        if get_device() == 'cpu':
+            keep_freed_memory()
         if self.cfg.get('amp'):
             self.optim_wrapper = with_amp(self.optim_wrapper, torch.device(get_device()))
 

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from ..errors import UserError
 from ..ops.loss import upsampled_cross_entropy
+from .dice import ClassDiceLoss
 from .forms import runs_fast, stock
 from .recompute import recompute
 
@@ -25,6 +26,7 @@ class ConsensusHead(BaseDecodeHead):
     Args:
         in_channels: One width, or a list with one for each map.
         channels: The head's width.
+        dice_weight: Adds this much of `ClassDiceLoss` on the prediction.
         fast: Take the fast form wherever it equals the plain one.
         with_cp: Recompute the head in the backward pass, in place of keeping its activations.
         **kwargs: `BaseDecodeHead`'s arguments.
@@ -35,6 +37,7 @@ class ConsensusHead(BaseDecodeHead):
         in_channels: int | Sequence[int],
         channels: int,
         *,
+        dice_weight: float = 0.0,
         fast: bool = True,
         with_cp: bool = False,
         **kwargs: Any,
@@ -46,6 +49,7 @@ class ConsensusHead(BaseDecodeHead):
         kwargs.setdefault('norm_cfg', dict(type='BN'))
         super().__init__(in_channels, channels, **kwargs)
         self.widths = [in_channels] if isinstance(in_channels, int) else list(in_channels)
+        self.dice = ClassDiceLoss(dice_weight) if dice_weight else None
         self.fast = fast
         self.with_cp = with_cp
 
@@ -109,7 +113,21 @@ class ConsensusHead(BaseDecodeHead):
     def loss(
         self, inputs: Sequence[Tensor], batch_data_samples: SampleList, train_cfg: dict | None
     ) -> dict[str, Tensor]:
-        return self.loss_by_feat(self.for_training(self.forward, inputs), batch_data_samples)
+        return self.prediction_losses(self.for_training(self.forward, inputs), batch_data_samples)
+
+    def prediction_losses(self, logits: Tensor, samples: SampleList) -> dict[str, Tensor]:
+        """Those of `loss_decode`, and the Dice loss."""
+        losses = self.loss_by_feat(logits, samples)
+        if self.dice is not None:
+            labels = self._stack_batch_gt(samples).squeeze(1)
+            logits = F.interpolate(
+                logits.contiguous(),  # a softmax over a few interleaved classes is slow
+                labels.shape[1:],
+                mode='bilinear',
+                align_corners=self.align_corners,
+            )
+            losses[self.dice.loss_name] = self.dice(logits, labels, ignore_index=self.ignore_index)
+        return losses
 
     def loss_by_feat(self, seg_logits: Tensor, batch_data_samples: SampleList) -> dict[str, Tensor]:
         """MMSeg's losses and accuracy. Plain cross-entropy takes the tiled path."""

@@ -190,7 +190,7 @@ class NAHead(ConsensusHead):
         logits, f_cate = self.for_training(self.outputs, inputs)
         if overrides(self, NAHead, 'forward'):  # what predicts is what trains
             logits = self.for_training(self.forward, inputs)
-        losses = self.loss_by_feat(logits, batch_data_samples)
+        losses = self.prediction_losses(logits, batch_data_samples)
         for name, value in self.loss_by_feat(f_cate, batch_data_samples).items():
             losses[f'cate.{name}'] = (
                 value if name == 'acc_seg' else self.category_loss_weight * value

@@ -3,8 +3,11 @@
 from typing import Any
 
 from mmcv.cnn import ConvModule
+from mmengine.model import ModuleDict
 from mmseg.registry import MODELS
 from torch import Tensor, nn
+
+from .recompute import recompute
 
 
 class ConsensusUnit(nn.Module):
@@ -54,3 +57,31 @@ def build_unit(
     if isinstance(unit, ConsensusUnit) and not fast:
         unit.fast = False
     return unit
+
+
+class StageUnits(ModuleDict):
+    """A backbone's `stage_plugins`, built for the width that each stage has."""
+
+    def __init__(
+        self, plugins: dict[str, dict | None] | None, widths: dict[int, int], norm_cfg: dict
+    ) -> None:
+        super().__init__()
+        self.stages: dict[str, int] = {}
+        for name, entry in (plugins or {}).items():
+            if entry is None:
+                continue
+            cfg = dict(entry)
+            stage = cfg.pop('stage', None)
+            if stage not in widths:
+                raise ValueError(
+                    f'{name} needs a stage from {min(widths)} to {max(widths)}, not {stage}.'
+                )
+            self.stages[name] = stage
+            self[name] = build_unit(cfg, widths[stage], norm_cfg)
+
+    def forward(self, stage: int, x: Tensor, with_cp: bool = False) -> Tensor:
+        """The stage's map after its units, in their order."""
+        for name, unit in self.items():
+            if self.stages[name] == stage:
+                x = recompute(unit, unit, x) if with_cp and x.requires_grad else unit(x)
+        return x

@@ -1,0 +1,9 @@
+_base_ = ['../_base_/models/nanet_timm.py', '../_base_/datasets/camvid_256x320.py']
+model = dict(
+    data_preprocessor=dict(size=(256, 320)),
+    backbone=dict(name='convnext_tiny.fb_in22k', frozen_stages=2),
+    decode_head=dict(num_classes=11, dice_weight=1.0),
+)
+train_cfg = dict(max_iters=2800, val_interval=1400)
+default_hooks = dict(checkpoint=dict(interval=200))
+randomness = dict(seed=0)
