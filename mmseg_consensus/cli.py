@@ -93,6 +93,8 @@ def build_parser() -> argparse.ArgumentParser:
 
     add = command('train', 'train a network', 'nanet --data my_data --work-dir run', _RUN)
     add('config', help=f'{_CONFIG}; or nanet or cfnet, to have one chosen for --data')
+    add('--backbone', metavar='NAME', help="resnet18, resnet50 and so on, or a timm model's name")
+    add('--minutes', type=float, metavar='N', help='size the schedule to end in about this time')
     add('--resume', action='store_true', help="carry on from the work dir's last checkpoint")
 
     add = command('test', 'score a checkpoint', 'run --split val --work-dir scores', _RUN)

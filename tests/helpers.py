@@ -17,15 +17,18 @@ ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, '-m', 'mmseg_consensus']
 
 # Overrides that shrink a folder recipe to a few seconds, with no download.
+_RESNET = dict(_delete_=True, type='ConsensusResNet', depth=18, stem_channels=8, base_channels=8)
 TINY = {
-    'model.backbone': dict(init_cfg=None, stem_channels=8, base_channels=8),
-    'model.decode_head': dict(in_channels=[8, 16, 32, 64], channels=16),
+    'model.backbone': _RESNET,
+    'model.decode_head.channels': 16,
+    'optim_wrapper.optimizer.lr': 0.01,
     'train_cfg': dict(max_iters=8, val_interval=4),
     'default_hooks.checkpoint.interval': 4,
+    'total_batch_size': 4,
     'amp': False,
 }
 TINY_CFNET = TINY | {
-    'model.auxiliary_head.in_channels': 32,
+    'model.backbone': dict(_RESNET, stage_plugins=dict(ict=dict(type='ICT', stage=3))),
     'model.decode_head.cct.hidden_channels': 8,
 }
 

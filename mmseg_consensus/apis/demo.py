@@ -13,7 +13,7 @@ from .train import train
 
 _SMALL = {
     'model.backbone': dict(init_cfg=None, stem_channels=24, base_channels=24),
-    'model.decode_head': dict(in_channels=[24, 48, 96, 192], channels=48),
+    'model.decode_head': dict(channels=48),
     'optim_wrapper.paramwise_cfg': None,
     'optim_wrapper.optimizer.lr': 0.004,
     'total_batch_size': 8,
@@ -23,7 +23,7 @@ _SMALL = {
 }
 _NETWORKS = {
     'NANet': {'model.decode_head.category_channels': 32},
-    'CFNet': {'model.decode_head.cct.hidden_channels': 32, 'model.auxiliary_head.in_channels': 96},
+    'CFNet': {'model.decode_head.cct.hidden_channels': 32},
 }
 
 
@@ -38,7 +38,12 @@ def demo(work_dir: str | Path = 'work_dirs/demo') -> str:
         run = work_dir / name.lower()
         print(f'\n{name}', flush=True)
         train(
-            name.lower(), data=data, work_dir=run, resume=run.exists(), cfg_options=_SMALL | options
+            name.lower(),
+            data=data,
+            backbone='resnet18',
+            work_dir=run,
+            resume=run.exists(),
+            cfg_options=_SMALL | options,
         )
         models[name] = load(run)
         lines.append(f'{name} mIoU: {json.loads((run / "metrics.json").read_text())["mIoU"]:.1f}')

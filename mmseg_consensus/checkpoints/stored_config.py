@@ -133,7 +133,7 @@ def stored_config(checkpoint: dict, path: Path) -> Config:
             loader.update(batch_size=1, num_workers=2)
             loader.update(sampler=dict(type='DefaultSampler', shuffle=False))
             kept[f'{split}_cfg'] = dict(type=f'{split.title()}Loop')
-            kept[f'{split}_evaluator'] = dict(type='IoUMetric')
+            kept[f'{split}_evaluator'] = dict(type='IoUMetric', iou_metrics=['mIoU', 'mDice'])
     hooks = dict(visualization=dict(type='SegVisualizationHook'))
     visualizer = dict(type='SegLocalVisualizer', vis_backends=[dict(type='LocalVisBackend')])
     kept.update(default_scope='mmseg', default_hooks=hooks, visualizer=visualizer)

@@ -5,6 +5,7 @@ from .checkpoint_hook import AtomicCheckpointHook
 from .eval_loops import ConsensusTestLoop, ConsensusValLoop
 from .metric import ExactIoUMetric
 from .optimiser import ConsensusOptimConstructor
+from .preview_loop import PreviewValLoop
 from .runner import ConsensusRunner
 from .train_loop import ConsensusTrainLoop
 
@@ -17,4 +18,5 @@ __all__ = [
     'ConsensusTrainLoop',
     'ConsensusValLoop',
     'ExactIoUMetric',
+    'PreviewValLoop',
 ]

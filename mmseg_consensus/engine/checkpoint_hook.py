@@ -52,7 +52,7 @@ class AtomicCheckpointHook(CheckpointHook):
 
     @master_only
     def _save_best_checkpoint(self, runner: Runner, metrics: dict) -> None:
-        if not self.save_best:
+        if not self.save_best or getattr(runner.val_loop, 'partial', False):
             return
         if 'auto' in self.key_indicators:
             self._init_rule(self.rules, [next(iter(metrics))])

@@ -3,6 +3,7 @@
 import itertools
 import random
 import signal
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,6 +14,8 @@ from mmengine.dataset import InfiniteSampler
 from mmengine.dataset.utils import worker_init_fn
 from mmseg.registry import DATA_SAMPLERS
 from torch.utils.data import DataLoader, Dataset
+
+from ..datasets.masks import IGNORE
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -49,24 +52,43 @@ class SeekingSampler(InfiniteSampler):
                 yield index, derive_seed(self.seed, 0, position)
 
 
+def with_repeats(dataset: Any, below: float) -> list[int]:
+    """The dataset's indices, with a picture more than once if it holds a rare class.
+
+    A class that a share f < `below` of the pictures holds repeats them sqrt(below / f) times. This
+    is the repeat factor of LVIS (Gupta et al., 2019).
+    """
+    labels = [
+        set(dataset.get_data_info(i).get('mask_labels', {}).values()) - {IGNORE}
+        for i in range(len(dataset))
+    ]
+    holders = Counter(label for held in labels for label in held)
+    rarest = [min((holders[label] for label in held), default=len(labels)) for held in labels]
+    factors = np.sqrt(below * len(labels) / np.array(rarest)).clip(1)
+    # Rounding the running total keeps the fractions, which rounding each factor would lose.
+    repeats = np.diff(factors.cumsum().round().astype(int), prepend=0)
+    return np.repeat(range(len(labels)), repeats).tolist()
+
+
 class SeededDataset(Dataset):
     """Seeds each sample's augmentation, so that it is the same in any worker and after a resume."""
 
-    def __init__(self, dataset: Any) -> None:
+    def __init__(self, dataset: Any, repeat_below: float = 0.0) -> None:
         self.dataset = dataset
+        self.indices = with_repeats(dataset, repeat_below) if repeat_below else range(len(dataset))
 
     @property
     def metainfo(self) -> dict:
         return self.dataset.metainfo
 
     def __len__(self) -> int:
-        return len(self.dataset)
+        return len(self.indices)
 
     def __getitem__(self, key: int | tuple[int, int]) -> Any:
         if isinstance(key, tuple):
             key, seed = key
             seed_cpu(seed)
-        return self.dataset[key]
+        return self.dataset[self.indices[key]]
 
 
 def _leave_signals_to_parent(worker: int) -> None:

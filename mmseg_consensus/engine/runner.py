@@ -31,6 +31,7 @@ from .allocator import keep_freed_memory
 from .amp import with_amp
 from .checkpoint_hook import AtomicCheckpointHook
 from .eval_loops import check_class_count
+from .timing import size_schedule
 from .train_loop import batch_size_per_process
 
 _RUNS = itertools.count()
@@ -55,6 +56,7 @@ class ConsensusRunner(Runner):
 
     _resume: bool
     _resume_from: Path | None = None
+    deadline: float | None = None  # by `time.monotonic`; a new run is sized to end by then
     optim_wrapper: Any
 
     @classmethod
@@ -144,6 +146,8 @@ class ConsensusRunner(Runner):
             keep_freed_memory()
         if self.cfg.get('amp'):
             self.optim_wrapper = with_amp(self.optim_wrapper, torch.device(get_device()))
+        if self.deadline is not None and not self._resume:
+            size_schedule(self, self.deadline)
 
     def _save_config(self) -> None:
         source = Path(self.cfg.filename or 'config.py')

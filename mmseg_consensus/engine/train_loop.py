@@ -1,5 +1,6 @@
 """An iteration-based loop that stops safely and resumes exactly."""
 
+import math
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,8 @@ from mmseg.registry import LOOPS
 from ..console import Progress, say
 from ..errors import UserError
 from .loading import STOP_SIGNALS, SeededDataset, batches, derive_seed, seed_cpu
+
+VALIDATIONS = 5
 
 
 def batch_size_per_process(own: int | None, total: int | None, processes: int) -> int:
@@ -34,9 +37,22 @@ class ConsensusTrainLoop(IterBasedTrainLoop):
     """Takes `IterBasedTrainLoop`'s arguments. It needs `ConsensusRunner`.
 
     Every step is seeded by its number, so that a checkpoint needs no random state.
+
+    Args:
+        val_interval: The steps between validations. `None` gives five, whatever `max_iters` is.
+        repeat_below: Pictures of a class that a smaller share of them holds are drawn more often.
     """
 
-    def __init__(self, runner: Runner, dataloader: dict, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        runner: Runner,
+        dataloader: dict,
+        max_iters: int,
+        *,
+        val_interval: int | None = 1000,
+        repeat_below: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
         sampler = dataloader['sampler']
         if sampler['type'] not in ('InfiniteSampler', 'DefaultSampler') or dataloader.get(
             'batch_sampler'
@@ -44,11 +60,12 @@ class ConsensusTrainLoop(IterBasedTrainLoop):
             raise UserError('train_dataloader needs InfiniteSampler: no other resumes exactly.')
         dataloader = dict(
             dataloader,
-            dataset=SeededDataset(dataloader['dataset']),
+            dataset=SeededDataset(dataloader['dataset'], repeat_below),
             sampler=dict(type='SeekingSampler', shuffle=sampler.get('shuffle', True)),
             persistent_workers=False,  # `batches` ends them
         )
-        super().__init__(runner, dataloader, **kwargs)
+        val_interval = val_interval or math.ceil(max_iters / VALIDATIONS)
+        super().__init__(runner, dataloader, max_iters, val_interval=val_interval, **kwargs)
         self.dataloader_iterator = None
         self.stop_signal = 0
 

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from ..errors import UserError
 from ..ops.loss import upsampled_cross_entropy
+from ..ops.tensors import widen
 from .dice import ClassDiceLoss
 from .forms import runs_fast, stock
 from .recompute import recompute
@@ -121,7 +122,7 @@ class ConsensusHead(BaseDecodeHead):
         if self.dice is not None:
             labels = self._stack_batch_gt(samples).squeeze(1)
             logits = F.interpolate(
-                logits.contiguous(),  # a softmax over a few interleaved classes is slow
+                widen(logits).contiguous(),  # a softmax over a few interleaved classes is slow
                 labels.shape[1:],
                 mode='bilinear',
                 align_corners=self.align_corners,

@@ -61,8 +61,8 @@ class ConsensusTimm(BaseModule):
         norm_cfg: The norms on the maps and in the units; BN by default.
 
     Attributes:
-        widths: The maps' widths. The last map is stage 4.
-        mean, std: The pretraining's normalisation, for RGB from 0 to 255.
+        stages: The maps' numbers. The last is stage 4, however many there are.
+        normalisation: The pretraining's `mean` and `std`, for RGB from 0 to 255.
         lr_mult: A learning rate for timm's weights, as a share of the one for new layers.
     """
 
@@ -79,19 +79,19 @@ class ConsensusTimm(BaseModule):
         self.name, self.pretrained = name, pretrained
         self.net = _create(name)
         use_quick_depthwise(self.net)
-        self.widths = self.net.feature_info.channels()[-4:]
-        self.stages = range(5 - len(self.widths), 5)
-        self.mean, self.std = (
-            [255 * value for value in self.net.pretrained_cfg[key]] for key in ('mean', 'std')
-        )
+        widths = self.net.feature_info.channels()[-4:]
+        self.stages = range(5 - len(widths), 5)
+        self.normalisation = {
+            key: [255 * value for value in self.net.pretrained_cfg[key]] for key in ('mean', 'std')
+        }
         # A layer behind a BN bears larger steps than one in a LayerNorm network does.
         self.lr_mult = 0.25 if any(isinstance(m, _BatchNorm) for m in self.net.modules()) else 0.05
         norm_cfg = norm_cfg or dict(type='BN')
         # With no weights of its own, a norm on a frozen map needs no gradient from the head.
         self.norms = nn.ModuleList(
-            build_norm_layer({**norm_cfg, 'affine': False}, width)[1] for width in self.widths
+            build_norm_layer({**norm_cfg, 'affine': False}, width)[1] for width in widths
         )
-        self.units = StageUnits(stage_plugins, dict(zip(self.stages, self.widths)), norm_cfg)
+        self.units = StageUnits(stage_plugins, dict(zip(self.stages, widths)), norm_cfg)
 
         self.net.eval()  # the trial runs below must not move any running statistics
         self.stride = self.net.feature_info.reduction()[-1]
@@ -122,8 +122,10 @@ class ConsensusTimm(BaseModule):
 
     @torch.enable_grad()
     def _freeze(self, stage: int) -> None:
+        if stage not in range(1, 5):
+            raise ValueError(f'frozen_stages is from 0 to 4, not {stage}.')
         if stage not in self.stages:
-            raise ValueError(f'frozen_stages is 0 or one of {list(self.stages)}, not {stage}.')
+            return
         maps = self._maps(torch.zeros(1, 3, *self.tile or (2 * self.stride, 3 * self.stride)))
         weights = [weight for weight in self.net.parameters() if weight.requires_grad]
         total = maps[self.stages.index(stage)].sum()
