@@ -4,6 +4,6 @@ model = dict(
     backbone=dict(name='convnext_tiny.fb_in22k', frozen_stages=2),
     decode_head=dict(num_classes=11, dice_weight=1.0),
 )
-train_cfg = dict(max_iters=2800, val_interval=1400)
-default_hooks = dict(checkpoint=dict(interval=200))
+train_cfg = dict(max_iters=5000, val_interval=5000)
+default_hooks = dict(checkpoint=dict(interval=250))
 randomness = dict(seed=0)

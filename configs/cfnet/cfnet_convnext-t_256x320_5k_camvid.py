@@ -5,6 +5,6 @@ model = dict(
     decode_head=dict(num_classes=11, dice_weight=1.0, cct=dict(grid=(8, 10))),
     auxiliary_head=dict(num_classes=11),
 )
-train_cfg = dict(max_iters=2800, val_interval=1400)
-default_hooks = dict(checkpoint=dict(interval=200))
+train_cfg = dict(max_iters=5000, val_interval=5000)
+default_hooks = dict(checkpoint=dict(interval=250))
 randomness = dict(seed=0)
