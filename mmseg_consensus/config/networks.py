@@ -1,5 +1,6 @@
 """The model part of a folder recipe: a network on a named backbone, or on a checkpoint's."""
 
+import copy
 import importlib.util
 from pathlib import Path
 from typing import Any
@@ -99,10 +100,10 @@ def backbone_name(model: dict) -> str:
     return backbone.get('name', backbone['type'])
 
 
-def backbone_cost(model: dict) -> float:
+def backbone_cost(model: dict, options: dict[str, Any]) -> float:
     """The backbone's size beside ConvNeXt-T's, which stands in for the time that it takes."""
+    cfg = Config(dict(model=copy.deepcopy(model)))
+    cfg.merge_from_dict({k: v for k, v in options.items() if k.startswith('model.backbone')})
     with building_model():
-        weights = dict(MODELS.build(dict(model['backbone'])).named_parameters())
-    return (
-        sum(w.numel() for key, w in weights.items() if not key.startswith('units.')) / _CONVNEXT_T
-    )
+        weights = MODELS.build(cfg.model.backbone).named_parameters()
+    return sum(w.numel() for key, w in weights if not key.startswith('units.')) / _CONVNEXT_T

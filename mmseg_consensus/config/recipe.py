@@ -46,8 +46,9 @@ def folder_config(
         raise UserError(f'Give the folder to train {network} on: --data DIR.')
     init_default_scope('mmseg')
     datasets = folder_datasets(data)
-    settings, reason = network_config(network, backbone, (options or {}).get('load_from'))
-    cost = backbone_cost(settings['model'])
+    options = options or {}
+    settings, reason = network_config(network, backbone, options.get('load_from'))
+    cost = backbone_cost(settings['model'], options)
     # The runner checks again, once val is held out, and tells what is odd then.
     checked = check_splits(datasets, list(datasets), tell=lambda line: None)['train']
     if 'val' not in datasets:

@@ -110,7 +110,7 @@ def size_schedule(runner: Any, deadline: float) -> None:
             pictures = pictures_to_score(runner._train_loop, runner._val_loop, len(dataset))
             scoring = picture_seconds(model, dataset) * (pictures / runner.world_size + _WORST)
     steps = steps_within(deadline, step=step, scoring=scoring)
-    say(f'--minutes allows {steps} steps of {step:.2f} s, beside {scoring:.0f} s of validation.')
+    say(f'--minutes sets the length to {steps} steps of {step:.2f} s, beside validation.')
     stretch(runner.cfg.train_cfg, runner.cfg.get('param_scheduler'), steps)
     runner._train_loop = {**runner.cfg.train_cfg, 'type': runner._train_loop['type']}
     runner._train_loop.pop('by_epoch', None)

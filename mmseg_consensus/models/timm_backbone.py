@@ -38,11 +38,14 @@ def _create(name: str, **options: Any) -> Any:
         raise UserError(f'The backbone {name} needs the `timm` extra: {INSTALL_TIMM}') from None
     if not (is_timm_name(name) and timm.is_model(name)):
         raise UserError(f'timm has no model {name!r}. `timm.list_pretrained()` lists its names.')
-    settings = timm.get_pretrained_cfg(name)
-    for any_size in _ANY_SIZE if settings and settings.fixed_input_size else ():
-        with contextlib.suppress(TypeError):  # timm has no way to ask which options a model takes
-            return timm.create_model(name, features_only=True, **any_size, **options)
-    return timm.create_model(name, features_only=True, **options)
+    try:
+        settings = timm.get_pretrained_cfg(name)
+        for any_size in _ANY_SIZE if settings and settings.fixed_input_size else ():
+            with contextlib.suppress(TypeError):  # timm cannot say which options a model takes
+                return timm.create_model(name, features_only=True, **any_size, **options)
+        return timm.create_model(name, features_only=True, **options)
+    except RuntimeError as error:  # an unknown tag, or a model with no feature maps
+        raise UserError(f'timm cannot give the feature maps of {name}: {error}') from None
 
 
 @MODELS.register_module()

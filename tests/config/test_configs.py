@@ -52,9 +52,11 @@ def test_config_builds_and_reads_its_dataset(name, tmp_path):
             stride = 8 if '-d8' in name else 32
             assert list(unit.table.shape[2:]) == [-(-side // stride) for side in crop]
     assert cfg.train_dataloader.batch_size is None
-    assert cfg.total_batch_size % (4 if '_r18_' in name else 8) == 0
+    for_a_cpu = '_r18_' in name or '_convnext-t_' in name
+    assert cfg.total_batch_size % (4 if for_a_cpu else 8) == 0
     datasets['val'].pipeline = cfg.tta_pipeline
-    assert len(check_splits(datasets, ['val'])['val'].dataset[0]['inputs']) >= 10
+    views = check_splits(datasets, ['val'])['val'].dataset[0]['inputs']
+    assert len(views) == 6 if '_convnext-t_' in name else len(views) >= 10
 
 
 def size(module):
