@@ -9,10 +9,16 @@ from ..models.head import ConsensusHead
 
 def use_channels_last(model: nn.Module) -> None:
     """Lays out convolutions for speed. Other heads are left alone, since some call `view`."""
-    if any(isinstance(m, ConsensusHead) for m in model.modules()):
-        for module in model.modules():
-            if isinstance(module, nn.Conv2d):
-                module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    convs = [m for m in model.modules() if isinstance(m, nn.Conv2d)]
+    if any(isinstance(m, ConsensusHead) for m in model.modules()) and not any(map(_unsafe, convs)):
+        for conv in convs:
+            conv.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def _unsafe(conv: nn.Conv2d) -> bool:
+    """In channels-last, oneDNN overruns a buffer in the weight gradient of such a convolution."""
+    strided = conv.kernel_size == (1, 1) and conv.stride != (1, 1)
+    return strided and conv.in_channels < 16 and conv.weight.requires_grad
 
 
 def compile_core(model: nn.Module, **options: object) -> None:
