@@ -153,6 +153,7 @@ def test_export_agrees_with_stock_inference(network, runs, scenes):
     exporter.export(runs[network], out='model.onnx', logits=True)
     session = onnxruntime.InferenceSession('model.onnx')
     stock = init_model(runs[network] / 'config.py', str(locate(runs[network])), device='cpu')
+    stock.cfg.test_pipeline = [step for step in stock.cfg.test_pipeline if step.type != 'Resize']
     for size in ((96, 64), (411, 290), (13, 9)):
         rgb = np.asarray(Image.open(scenes / 'images/val/0001.png').resize(size))
         labels, logits = session.run(None, dict(image=np.stack([rgb, rgb])))
