@@ -24,6 +24,8 @@ _NOISE = (
     'is skipped since its requires_grad',
     'Setting MKL_NUM_THREADS',
     'Setting OMP_NUM_THREADS',
+    '`broadcast_buffers` is deprecated',  # MMEngine passes it
+    'Grad strides do not match bucket view',  # a 1x1 kernel's two layouts are the same memory
 )
 
 
@@ -34,6 +36,11 @@ def say(message: str) -> None:
 
 def warn(message: str) -> None:
     MMLogger.get_current_instance().warning(f'warning: {message}')
+
+
+def log_swap(stock: str, ours: str) -> None:
+    """Records in the log file that a type of ours runs where the config names a stock one."""
+    MMLogger.get_current_instance().info(f'{ours} stands in for {stock}.')
 
 
 def calm(logger: logging.Logger) -> None:

@@ -16,9 +16,11 @@ from ..engine.train_loop import batch_size_per_process
 from ..errors import UserError, listing
 from ..files import sole_writer
 from ..profiling.measure import seconds
-from ..sweeps.launch import run_locally, run_on_slurm
-from ..sweeps.results import overview, write_results
-from ..sweeps.spec import cost, read_variants
+from ..profiling.parts import crop_size, parts
+from ..sweeps.launch import run_locally
+from ..sweeps.results import Cost, overview, write_results
+from ..sweeps.slurm import run_on_slurm
+from ..sweeps.spec import digest, read_variants
 
 
 def sweep(
@@ -46,29 +48,32 @@ def sweep(
         return overview(variants)
 
     device = torch.device(get_device())
-    latencies, checked = {}, {}
+    costs, checked, digests = {}, {}, {}
     for variant in variants:
         cfg, datasets = variant.cfg, split_datasets(variant.cfg)
         batch_size_per_process(
             cfg.train_dataloader.get('batch_size'), cfg.get('total_batch_size'), processes
         )
         if repr(datasets) not in checked:
-            checked[repr(datasets)] = check_splits(datasets, ['train', 'val'])['train'].dataset
+            checked[repr(datasets)] = check_splits(datasets, ['train', 'val'])
+        splits = checked[repr(datasets)]
+        digests[variant.name] = digest([p.content() for s in splits.values() for p in s.parts])
         model = build_model(cfg)
-        check_class_count(model, checked[repr(datasets)])
-        latencies[variant.name] = seconds([cost(model, cfg, device).work], device, budget=1)[0]
+        check_class_count(model, splits['train'].dataset)
+        whole = parts(model, crop_size(cfg), device)[-1]
+        costs[variant.name] = Cost(whole.executed, seconds([whole.work], device, budget=1)[0])
     torch.cuda.empty_cache()
 
     folder = Path(work_dir or Path('work_dirs', Path(spec).stem)).absolute()
     with sole_writer(folder):
-        runs = [run for variant in variants for run in variant.runs(folder, processes)]
+        runs = [run for v in variants for run in v.runs(folder, processes, digests[v.name])]
         waiting = [run for run in runs if run.score() is None]
         print(f'{len(runs)} runs, of which {len(runs) - len(waiting)} are finished', flush=True)
         if slurm:
             run_on_slurm(waiting, partition=slurm, processes=processes, imports=imports)
         else:
             run_locally(waiting, gpus=gpus, processes=processes, jobs=jobs, imports=imports)
-        table = write_results(variants, runs, latencies, folder)
+        table = write_results(variants, runs, costs, folder)
     summary = f'{table}\nWrote results.csv, results.md and results.png in {folder}'
     if failed := [f'{run.label}: see {run.log}' for run in runs if run.score() is None]:
         print(summary)

@@ -7,10 +7,10 @@ from urllib.parse import urlparse
 
 import torch
 import yaml
-from filelock import FileLock
-from mmengine.runner.checkpoint import get_external_models
+from mmengine.runner.checkpoint import _get_mmengine_home, get_external_models
 
 from ..errors import UserError
+from ..files import locked
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # Inside the package in a wheel, and beside it in a checkout.
@@ -69,21 +69,37 @@ def _download(source: str) -> Path:
             return Path(
                 hf_hub_download(f'{owner}/{repository}', '/'.join(file) or 'model.safetensors')
             )
-        url = get_external_models()[name] if scheme in ('open-mmlab', 'openmmlab') else source
+        url, named = source, scheme in ('open-mmlab', 'openmmlab')
+        if named:
+            url = get_external_models()[name]
+            if '://' not in url:  # a file, from the user's own open_mmlab.json
+                return Path(_get_mmengine_home(), url).resolve(strict=True)
         parts = urlparse(url)
         if parts.scheme not in ('http', 'https'):
             raise ValueError('the known schemes are http, https, hf and open-mmlab')
-        # OpenMMLab's names are unique, and may be in torch's cache already. Others may collide.
-        unique = parts.hostname == 'download.openmmlab.com'
+        # A file whose name ends in its hash, as OpenMMLab's do, goes where MMEngine would cache
+        # it. Other names may collide.
+        unique = named or re.search(r'-[0-9a-f]{8,}\.pth$', parts.path)
+        unique = unique or parts.hostname == 'download.openmmlab.com'
         prefix = '' if unique else hashlib.sha256(url.encode()).hexdigest()[:12] + '-'
         path = Path(torch.hub.get_dir(), 'checkpoints', prefix + Path(parts.path).name)
         path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f'{path}.lock'):
+        with locked(Path(f'{path}.lock')):
             if not path.exists():
                 torch.hub.download_url_to_file(url, str(path))
         return path
     except Exception as error:  # each client has its own errors
         raise UserError(f'{source} could not be downloaded: {error}') from None
+
+
+def _best_or_last(folder: Path) -> Path | None:
+    """Of several kinds of best, the one by mIoU."""
+    kinds = {path.name.rsplit('_', 2)[0] + '_' for path in folder.glob('best_*_*_*.pth')}
+    for kind in ('best_mIoU_', *sorted(kinds), ''):
+        for unit in ('iter', 'epoch'):
+            if found := numbered_checkpoints(folder, f'{kind}{unit}_{{}}.pth'):
+                return found[-1]
+    return None
 
 
 def locate(source: str | Path) -> Path:
@@ -92,9 +108,8 @@ def locate(source: str | Path) -> Path:
         return _download(str(source))
     path = Path(source).expanduser()
     if path.is_dir():
-        found = numbered_checkpoints(path, 'best_mIoU_iter_{}.pth') or numbered_checkpoints(path)
-        if found:
-            return found[-1]
+        if found := _best_or_last(path):
+            return found
     elif path.exists():
         return path
     models = zoo()

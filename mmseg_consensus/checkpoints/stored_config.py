@@ -54,10 +54,10 @@ def parse_config(text: str) -> dict[str, Any]:
     return settings
 
 
-def stored_model(checkpoint: dict) -> dict[str, Any]:
-    """The model's settings as it was trained, to read and not to build. Empty if there are none."""
+def stored_settings(checkpoint: dict) -> dict[str, Any]:
+    """The settings of its training, to read and not to build. Empty if there are none."""
     try:
-        return dict(parse_config(checkpoint['meta']['cfg'])['model'])
+        return parse_config(checkpoint['meta']['cfg'])
     except (KeyError, SyntaxError, TypeError, ValueError, RecursionError):
         return {}
 

@@ -1,13 +1,13 @@
-"""Comparing the model that is about to run with the one that a checkpoint was trained as.
+"""Comparing the settings that are about to run with those that a checkpoint was trained with.
 
 Weights are checked as they load. That cannot catch a switch that has none, such as `softmax_axis`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..checkpoints.stored_config import stored_model
+from ..checkpoints.stored_config import stored_settings
 from ..console import warn
 from ..errors import listing
 from .signatures import defaults
@@ -21,14 +21,19 @@ _HARMLESS = {
 }
 
 
-def _differences(trained: Any, given: Any, path: list[str]) -> Iterator[str]:
+def differences(
+    trained: Any, given: Any, path: Sequence[str] = (), *, ignore: set[str]
+) -> Iterator[str]:
+    """A line for each setting that differs, which begins with its key."""
     if isinstance(trained, dict) and isinstance(given, dict):
-        trained, given = ({**defaults(path, node), **node} for node in (trained, given))
-        for key in sorted((trained.keys() | given.keys()) - _HARMLESS, key=str):
-            yield from _differences(trained.get(key), given.get(key), [*path, str(key)])
+        if path:
+            trained, given = ({**defaults(list(path), node), **node} for node in (trained, given))
+        for key in sorted((trained.keys() | given.keys()) - ignore, key=str):
+            inner = [*path, str(key)]
+            yield from differences(trained.get(key), given.get(key), inner, ignore=ignore)
     elif _nested(trained) and _nested(given) and len(trained) == len(given):
         for i, pair in enumerate(zip(trained, given)):
-            yield from _differences(*pair, [*path, str(i)])
+            yield from differences(*pair, [*path, str(i)], ignore=ignore)
     elif _spelling(trained) != _spelling(given):
         yield f'{".".join(path)} is {given!r}, and was {trained!r} in training'
 
@@ -46,6 +51,6 @@ def _spelling(value: Any) -> Any:
 
 def warn_of_differences(model: dict, checkpoint: dict, path: Path) -> None:
     """Says which of a model's settings are not those stored in the checkpoint, if it has any."""
-    trained = stored_model(checkpoint)
-    if trained and (found := list(_differences(trained, model, ['model']))):
+    trained = stored_settings(checkpoint).get('model')
+    if trained and (found := list(differences(trained, model, ['model'], ignore=_HARMLESS))):
         warn(f'{path} was trained with other settings:{listing(found, most=20)}')

@@ -39,6 +39,7 @@ def find_config(name: str | Path) -> Path:
 
 def read_config(name: str | Path) -> Config:
     path = find_config(name)
+    Config.fromfile(CONFIGS / '_base_' / 'mmseg.py')  # lets any config name an `mmseg::` base
     try:
         with searching(Path(), path.parent):  # for its `custom_imports`
             return Config.fromfile(path)

@@ -23,11 +23,12 @@ from .survey import Part, misfit, survey
 
 @dataclass
 class Split:
-    """A checked dataset, its pixels for each label, and its pictures' widths and heights."""
+    """A checked dataset, its pixels by label, its pictures' (width, height), and its parts."""
 
     dataset: Any = None
     pixels: np.ndarray = field(default_factory=lambda: np.zeros(IGNORE + 1, np.int64))
     sizes: list[list[int]] = field(default_factory=list)
+    parts: list[Part] = field(default_factory=list)
 
 
 def check_splits(
@@ -45,7 +46,7 @@ def check_splits(
     splits, parts = {}, []
     for name in wanted:
         dataset, found = survey(name, datasets[name], faults)
-        splits[name] = Split(dataset)
+        splits[name] = Split(dataset, parts=found)
         parts += found
     stated = _stated_bits([*(datasets[name] for name in wanted), *datasets.values()])
     known = list(parts)

@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 from mmengine import dist
 from tqdm import tqdm
 
@@ -15,13 +16,16 @@ from .depth import bulk
 from .masks import decode
 from .pictures import checked_picture, open_picture
 
-_CACHE_VERSION = 2  # raise it when the facts below change
+_CACHE_VERSION = 3  # raise it when the facts below change
+
+
+def _digest(pixels: np.ndarray) -> str:
+    return hashlib.sha1(pixels.tobytes(), usedforsecurity=False).hexdigest()
 
 
 def picture_facts(path: str) -> dict:
     pixels, orientation = checked_picture(path)
-    digest = hashlib.sha1(pixels.tobytes(), usedforsecurity=False).hexdigest()
-    facts = dict(size=list(pixels.shape[1::-1]), orientation=orientation, digest=digest)
+    facts = dict(size=list(pixels.shape[1::-1]), orientation=orientation, digest=_digest(pixels))
     return facts if pixels.itemsize == 1 else dict(facts, peak=int(pixels.max()), bulk=bulk(pixels))
 
 
@@ -33,8 +37,8 @@ def header_facts(path: str) -> dict:
 
 def mask_facts(path: str) -> dict:
     mask = decode(path)
-    size = list(mask.pixels.shape[::-1])
-    return dict(size=size, orientation=mask.orientation, codes=mask.codes, counts=mask.counts)
+    facts = dict(size=list(mask.pixels.shape[::-1]), orientation=mask.orientation)
+    return dict(facts, codes=mask.codes, counts=mask.counts, digest=_digest(mask.pixels))
 
 
 def _stamp(path: str) -> list[int] | None:

@@ -8,12 +8,15 @@ from typing import Any
 from mmseg.datasets import BaseSegDataset
 from mmseg.registry import DATASETS
 
+from ..console import log_swap
 from ..errors import UserError
 from .configs import expected_paths, leaves, nodes
 from .findings import Findings
 from .masks import MAX_CLASSES, Code
 from .pairs import list_pairs
 from .scan import header_facts, mask_facts, picture_facts, scan
+
+_SWAPS = dict(LoadImageFromFile='LoadPicture', LoadAnnotations='LoadMask')
 
 
 def pixels_by_code(paths: list[str], masks: list[dict]) -> dict[str, dict[Code, int]]:
@@ -38,6 +41,11 @@ class Part:
     @cached_property
     def pixels(self) -> dict[str, dict[Code, int]]:
         return pixels_by_code([pair.get('seg_map_path', '') for pair in self.pairs], self.masks)
+
+    def content(self) -> list:
+        """Equal for two parts with the same pictures and labels, wherever their files lie."""
+        pixels = [facts.get('digest') for facts in (*self.pictures, *self.masks)]
+        return [pixels, [list(pair.get('mask_labels', {}).values()) for pair in self.pairs]]
 
 
 def survey(split: str, cfg: dict, faults: Findings) -> tuple[Any, list[Part]]:
@@ -75,6 +83,9 @@ def survey(split: str, cfg: dict, faults: Findings) -> tuple[Any, list[Part]]:
         to_float32 = bool(step.get('to_float32'))
         step.clear()
         step.update(type='LoadPicture', to_float32=to_float32)
+    for stock, ours in _SWAPS.items():
+        if any(step['type'] == ours for step in steps):
+            log_swap(stock, ours)
     built = DATASETS.build(cfg)
 
     parts = []

@@ -12,6 +12,7 @@ from mmseg.registry import HOOKS
 
 from ..checkpoints.file import read_checkpoint
 from ..checkpoints.sources import numbered_checkpoints
+from ..errors import UserError
 from ..files import write_text
 
 
@@ -27,6 +28,16 @@ class AtomicCheckpointHook(CheckpointHook):
         """The checkpoints to resume from, oldest first."""
         return numbered_checkpoints(self.folder(runner), self.filename_tmpl)
 
+    def _best_template(self, key: str) -> str:
+        return f'best_{key}_{self.filename_tmpl}'.replace('/', '_')
+
+    def best(self, runner: Runner) -> Path | None:
+        """The best checkpoint by the first of `save_best`'s scores, if there is one."""
+        key = self.key_indicators[0] if self.save_best else 'auto'
+        found = numbered_checkpoints(self.folder(runner), self._best_template(key))
+        return found[-1] if found else None
+
+    @master_only  # another process could take the file that the first is writing
     def before_train(self, runner: Runner) -> None:
         for partial in self.folder(runner).glob('.*.partial'):  # left by a kill during a save
             partial.unlink(missing_ok=True)
@@ -57,7 +68,9 @@ class AtomicCheckpointHook(CheckpointHook):
         if 'auto' in self.key_indicators:
             self._init_rule(self.rules, [next(iter(metrics))])
         for key in self.key_indicators:
-            template = f'best_{key}_{self.filename_tmpl}'.replace('/', '_')
+            if key not in metrics:
+                raise UserError(f'save_best is {key!r}, but val gives only {", ".join(metrics)}.')
+            template = self._best_template(key)
             earlier = numbered_checkpoints(self.folder(runner), template)
             best = read_checkpoint(earlier[-1])['meta'].get('best_score') if earlier else None
             if isinstance(best, float) and not self.is_better_than[key](metrics[key], best):

@@ -68,8 +68,10 @@ class ExactIoUMetric(IoUMetric):
             wrong.append(counts[cells % (len(names) + 1) > 0].sum() / max(counts.sum(), 1))
         matrix = torch.from_numpy(confusion).view(len(names), -1)
         hits, predicted, true = (x.double() for x in (matrix.diag(), matrix.sum(0), matrix.sum(1)))
+        # Curves, sweeps and the default `save_best` read mIoU, so it is never left out.
+        kinds = ['mIoU', *([self.metrics] if isinstance(self.metrics, str) else self.metrics)]
         per_class = self.total_area_to_metrics(
-            hits, predicted + true - hits, predicted, true, self.metrics, self.nan_to_num, self.beta
+            hits, predicted + true - hits, predicted, true, kinds, self.nan_to_num, self.beta
         )
         scores = {
             key if key == 'aAcc' else f'm{key}': round(float(np.nanmean(value)) * 100, 2)

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 
 from ..checkpoints.file import read_checkpoint
-from ..checkpoints.sources import numbered_checkpoints
 from ..checkpoints.weights import load_weights, unwrap
 from ..console import say
 from ..files import write_text
@@ -22,8 +21,8 @@ def write_report(runner: ConsensusRunner) -> None:
     draw_curves(runner.history, folder / 'curves.png')
     if hook is None or not hook.saved(runner):
         return
-    best = numbered_checkpoints(hook.folder(runner), f'best_mIoU_{hook.filename_tmpl}')
-    path = (best or hook.saved(runner))[-1]
+    best = hook.best(runner)
+    path = best or hook.saved(runner)[-1]
     checkpoint = read_checkpoint(path)
     report = checkpoint['meta'].get('report') or getattr(runner.val_loop, 'report', None)
     if report is None:

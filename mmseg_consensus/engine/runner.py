@@ -17,11 +17,10 @@ from mmengine.runner import BaseLoop, Runner
 from mmseg.registry import RUNNERS
 from torch import nn
 
-from ..checkpoints.file import read_checkpoint, write_checkpoint
+from ..checkpoints.file import write_checkpoint
 from ..checkpoints.pretrained import checked_pretraining
-from ..checkpoints.sources import locate
 from ..checkpoints.weights import load_weights, unwrap
-from ..console import calm, say
+from ..console import calm, log_swap, say
 from ..datasets.checks import check_splits
 from ..datasets.configs import split_datasets
 from ..errors import UserError, building_model
@@ -30,7 +29,8 @@ from ..inference.optimise import compile_core, use_channels_last
 from .allocator import keep_freed_memory
 from .amp import with_amp
 from .checkpoint_hook import AtomicCheckpointHook
-from .eval_loops import check_class_count
+from .eval_loops import check_class_count, check_class_order
+from .start import Start, check_changes, checkpoint_to_resume, from_first_process, read_start
 from .timing import size_schedule
 from .train_loop import batch_size_per_process
 
@@ -42,9 +42,12 @@ _LOOPS = {
 }
 
 
-def _guarded(cfg: dict, stock: str, ours: str) -> dict:
+def _guarded(cfg: dict, stock: str, ours: str, swapped: dict[str, str]) -> dict:
     """A loop's or hook's config, with our type in place of the stock one."""
-    return {**cfg, 'type': ours} if cfg.get('type', stock) == stock else cfg
+    if cfg.get('type', stock) != stock:
+        return cfg
+    swapped[stock] = ours
+    return {**cfg, 'type': ours}
 
 
 @RUNNERS.register_module()
@@ -55,7 +58,7 @@ class ConsensusRunner(Runner):
     """
 
     _resume: bool
-    _resume_from: Path | None = None
+    _start: Start | None = None
     deadline: float | None = None  # by `time.monotonic`; a new run is sized to end by then
     optim_wrapper: Any
 
@@ -67,20 +70,26 @@ class ConsensusRunner(Runner):
         return super().from_cfg(cfg)
 
     def __init__(self, **kwargs: Any) -> None:
+        swapped: dict[str, str] = {}
         for key, types in _LOOPS.items():
             loop = kwargs.get(key)
             # With no type, MMEngine picks the loop by `by_epoch`.
             if isinstance(loop, dict) and not loop.get('by_epoch'):
-                kwargs[key] = _guarded({k: v for k, v in loop.items() if k != 'by_epoch'}, *types)
+                loop = {k: v for k, v in loop.items() if k != 'by_epoch'}
+                kwargs[key] = _guarded(loop, *types, swapped)
         hooks = dict(kwargs.get('default_hooks') or {})
         if (checkpoint := hooks.get('checkpoint', dict(interval=1))) is not None:
-            hooks['checkpoint'] = _guarded(checkpoint, 'CheckpointHook', 'AtomicCheckpointHook')
+            hooks['checkpoint'] = _guarded(
+                checkpoint, 'CheckpointHook', 'AtomicCheckpointHook', swapped
+            )
         # Loggers and visualisers are global by name: a second run in one process needs its own.
         kwargs['experiment_name'] = f'{kwargs.get("experiment_name") or "run"}{next(_RUNS) or ""}'
         if isinstance(kwargs.get('visualizer'), dict):
             kwargs['visualizer'].pop('name', None)
         self.history: dict[str, Any] = dict(loss=[], mIoU={})
         super().__init__(**{**kwargs, 'default_hooks': hooks})
+        for stock, ours in swapped.items():
+            log_swap(stock, ours)
 
     @property
     def checkpoint_hook(self) -> AtomicCheckpointHook | None:
@@ -123,21 +132,13 @@ class ConsensusRunner(Runner):
             return super().train()
 
     def _choose_start(self) -> None:
-        hook = self.checkpoint_hook
-        saved = hook.saved(self) if hook else []
-        used = saved or sorted(Path(self.work_dir).glob('*.pth'))
-        if used and not self._resume:
-            raise UserError(
-                f'{self.work_dir} already holds a run ({used[-1].name}). '
-                'Add --resume to carry it on, or choose another --work-dir.'
-            )
-        self._resume_from = saved[-1] if saved else None
-        if self._resume and not saved and self._load_from:  # MMEngine's way to name the checkpoint
-            named = locate(self._load_from)
-            self._resume_from = named if 'optimizer' in read_checkpoint(named) else None
-        if self._resume and not self._resume_from:
-            say(f'{self.work_dir} has nothing to resume, so the run starts afresh.')
-        self._resume = bool(self._resume_from)
+        saved = self.checkpoint_hook.saved(self) if self.checkpoint_hook else []
+        self._start = from_first_process(
+            lambda: checkpoint_to_resume(self.cfg, saved, resume=self._resume)
+        )
+        self._resume = self._start is not None
+        if self._start is not None:
+            check_changes(self.cfg, self._start)
 
     def _prepare(self) -> None:
         if isinstance(self._train_loop, dict):
@@ -176,38 +177,41 @@ class ConsensusRunner(Runner):
             compile_core(unwrap(self.model), **(options if isinstance(options, dict) else {}))
 
     def load_or_resume(self) -> None:
-        if self._resume_from and not self._has_loaded:
-            self.resume(self._resume_from)
+        if self._start is not None and not self._has_loaded:
+            self._resume_from(*self._start)
+            self._start = None  # frees its tensors
         elif self._load_from is not None and not self._has_loaded:
             self.load_checkpoint(self._load_from)
         if isinstance(self._train_loop, BaseLoop):  # training, and past every refusal
             self._save_config()
 
-    def load_checkpoint(self, filename: str | Path, *, purpose: str = 'fine-tune') -> dict:
-        path = locate(filename)
-        checkpoint = read_checkpoint(path)
+    def _load(self, path: Path, checkpoint: dict, purpose: str) -> None:
         self.call_hook('after_load_checkpoint', checkpoint=checkpoint)
         load_weights(unwrap(self.model), checkpoint, path, purpose=purpose)
         self._has_loaded = True
-        return checkpoint
+
+    def load_checkpoint(self, filename: str | Path) -> dict:
+        start = from_first_process(lambda: read_start(filename))
+        self._load(*start, 'fine-tune')
+        return start.checkpoint
 
     def resume(self, filename: str | Path) -> None:
-        checkpoint = self.load_checkpoint(filename, purpose='resume')
+        start = from_first_process(lambda: read_start(filename))
+        check_changes(self.cfg, start)
+        self._resume_from(*start)
+
+    def _resume_from(self, filename: Path, checkpoint: dict) -> None:
+        self._load(filename, checkpoint, 'resume')
         if 'optimizer' not in checkpoint:
             raise UserError(f'{filename} has no optimiser state. Start from it with load_from.')
-        meta = checkpoint['meta']
+        meta, dataset = checkpoint['meta'], self.train_dataloader.dataset
+        check_class_order(meta.get('dataset_meta', {}).get('classes') or (), dataset, filename)
         self.train_loop._epoch, self.train_loop._iter = meta['epoch'], meta['iter']
         self.set_randomness(**{**self._randomness_cfg, 'seed': meta['seed']})
         self.optim_wrapper.load_state_dict(checkpoint['optimizer'])
         for scheduler, state in zip(
             self.param_schedulers or (), checkpoint.get('param_schedulers', ())
         ):
-            if state.get('end') != scheduler.end:
-                raise UserError(
-                    f'{filename} is from a schedule that ends at step {state.get("end")}, not '
-                    f'{scheduler.end}. Resume with the same settings, '
-                    'or start from it with load_from.'
-                )
             scheduler.load_state_dict(state)
         self.history = meta.get('history', self.history)
         say(f'Resuming from {filename}')

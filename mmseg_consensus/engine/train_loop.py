@@ -11,7 +11,7 @@ from mmengine import dist
 from mmengine.runner import IterBasedTrainLoop, Runner
 from mmseg.registry import LOOPS
 
-from ..console import Progress, say
+from ..console import Progress, log_swap, say
 from ..errors import UserError
 from .loading import STOP_SIGNALS, SeededDataset, batches, derive_seed, seed_cpu
 
@@ -30,6 +30,20 @@ def batch_size_per_process(own: int | None, total: int | None, processes: int) -
             'processes. Use a count that divides it, or set train_dataloader.batch_size.'
         )
     return total // processes
+
+
+@contextmanager
+def _norm_needs_two() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        if 'more than 1 value per channel' not in str(error):
+            raise
+        raise UserError(
+            'The model pools a map to one pixel before a BN, which cannot train on one picture. '
+            'Give each process two pictures or more, in total_batch_size or '
+            'train_dataloader.batch_size.'
+        ) from None
 
 
 @LOOPS.register_module()
@@ -64,6 +78,7 @@ class ConsensusTrainLoop(IterBasedTrainLoop):
             sampler=dict(type='SeekingSampler', shuffle=sampler.get('shuffle', True)),
             persistent_workers=False,  # `batches` ends them
         )
+        log_swap(sampler['type'], 'SeekingSampler')
         val_interval = val_interval or math.ceil(max_iters / VALIDATIONS)
         super().__init__(runner, dataloader, max_iters, val_interval=val_interval, **kwargs)
         self.dataloader_iterator = None
@@ -102,7 +117,8 @@ class ConsensusTrainLoop(IterBasedTrainLoop):
         if torch.cuda.is_initialized():
             torch.cuda.manual_seed(seed)
         runner.call_hook('before_train_iter', batch_idx=self._iter, data_batch=data_batch)
-        outputs = runner.model.train_step(data_batch, optim_wrapper=runner.optim_wrapper)
+        with _norm_needs_two():
+            outputs = runner.model.train_step(data_batch, optim_wrapper=runner.optim_wrapper)
         # One exchange settles both, so that all processes stop at the same step.
         state = torch.tensor([outputs['loss'].item(), bool(self.stop_signal)])
         dist.all_reduce(state)

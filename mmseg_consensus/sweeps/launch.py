@@ -12,30 +12,45 @@ from typing import Any
 
 import torch
 
+from ..checkpoints.file import read_checkpoint, write_checkpoint
 from ..errors import UserError
 from ..files import sole_writer, write_text
 from .spec import Run
 
-_SLURM_MINUTES = 3 * 24 * 60
+_KEPT = ('meta', 'state_dict', 'message_hub')
 
 
-def _command(run: Run, processes: int, imports: Sequence[str]) -> list[str]:
-    config = run.folder / 'config.py'
-    write_text(config, run.cfg.pretty_text)
-    train = ['-m', 'mmseg_consensus', 'train', str(config), '--work-dir', str(run.folder)]
-    train += [f'--import={name}' for name in imports]
-    # With nothing saved yet, --resume would carry on from `load_from`, and not fine-tune from it.
-    if not run.cfg.get('load_from') or any(run.folder.glob('*.pth')):
-        train.append('--resume')
-    if processes == 1:
-        return [sys.executable, *train]
-    torchrun = ['-m', 'torch.distributed.run', '--standalone', f'--nproc_per_node={processes}']
-    return [sys.executable, *torchrun, *train, '--launcher', 'pytorch']
+class Training:
+    """The command that trains a run, or carries it on."""
+
+    def __init__(self, run: Run, processes: int, imports: Sequence[str]) -> None:
+        config = run.folder / 'config.py'
+        write_text(config, run.cfg.pretty_text)
+        train = ['-m', 'mmseg_consensus', 'train', str(config), '--work-dir', str(run.folder)]
+        train += [f'--import={name}' for name in imports]
+        if processes > 1:
+            torchrun = ['-m', 'torch.distributed.run', '--standalone']
+            train = [*torchrun, f'--nproc_per_node={processes}', *train, '--launcher', 'pytorch']
+        self.command = [sys.executable, *train]
+        self.folder, self.log, self.fine_tunes = run.folder, run.log, bool(run.cfg.get('load_from'))
+
+    def start(self, **options: Any) -> subprocess.Popen:
+        # With nothing saved yet, --resume could carry on from `load_from`, and not fine-tune it.
+        resume = not self.fine_tunes or any(self.folder.glob('*.pth'))
+        with self.log.open('ab') as log:
+            command = self.command + ['--resume'] * resume
+            return subprocess.Popen(command, stdout=log, stderr=log, **options)
 
 
-def _announce(run: Run, done: int, total: int) -> None:
-    outcome = f'failed, see {run.log}' if run.score() is None else f'mIoU {run.score():.2f}'
-    print(f'[{done}/{total}] {run.label}: {outcome}', flush=True)
+def conclude(run: Run, done: int, total: int) -> None:
+    """Says how a run ended. A finished one keeps its weights, and drops what only resuming needs."""
+    if run.score() is None:
+        print(f'[{done}/{total}] {run.label}: failed, see {run.log}', flush=True)
+        return
+    print(f'[{done}/{total}] {run.label}: mIoU {run.score():.2f}', flush=True)
+    for path in run.folder.glob('*.pth'):
+        checkpoint = read_checkpoint(path)
+        write_checkpoint({key: checkpoint[key] for key in _KEPT if key in checkpoint}, path)
 
 
 def slots(gpus: list[str] | None, *, processes: int, jobs: int) -> list[dict[str, str]]:
@@ -66,12 +81,9 @@ def run_locally(
         slot = free.get()
         try:
             with sole_writer(run.folder, patience=-1):  # waits for a run that outlived its sweep
-                command = _command(run, processes, imports)
+                training = Training(run, processes, imports)
             if not stopping.is_set():
-                with run.log.open('ab') as log:
-                    process = subprocess.Popen(
-                        command, stdout=log, stderr=log, env=os.environ | slot
-                    )
+                process = training.start(env=os.environ | slot)
                 started.append(process)
                 process.wait()
         finally:
@@ -82,48 +94,10 @@ def run_locally(
     pool = ThreadPoolExecutor(free.qsize())
     try:
         for done, future in enumerate(as_completed([pool.submit(train, run) for run in runs]), 1):
-            _announce(future.result(), done, len(runs))
+            conclude(future.result(), done, len(runs))
     finally:
         stopping.set()
         for process in started:
             process.terminate()  # those still training save their step
         pool.shutdown(cancel_futures=True)
         signal.signal(signal.SIGTERM, previous)
-
-
-def run_on_slurm(
-    runs: list[Run], *, partition: str, processes: int, imports: Sequence[str]
-) -> None:
-    """Submits a job for each run, or takes up the job that an earlier call left running."""
-    try:
-        import submitit
-    except ImportError:
-        raise UserError('--slurm needs the `slurm` extra: pip install submitit') from None
-    jobs = {}
-    for run in runs:
-        folder, record = run.folder / 'slurm', run.folder / 'slurm' / 'job_id'
-        job: Any = submitit.SlurmJob(folder, record.read_text()) if record.exists() else None
-        if job is None or job.done(force_check=True):
-            try:
-                executor = submitit.SlurmExecutor(folder)
-            except RuntimeError as error:
-                raise UserError(f'Slurm cannot be used: {error}') from None
-            executor.update_parameters(
-                partition=partition,
-                job_name=run.folder.parent.name,
-                gpus_per_node=processes,
-                cpus_per_task=5 * processes,
-                time=int(os.environ.get('SLURM_MINUTES', _SLURM_MINUTES)),
-            )
-            logged = [
-                'bash',
-                '-c',
-                'exec "$@" >> "$0" 2>&1',
-                str(run.log),
-                *_command(run, processes, imports),
-            ]
-            job = executor.submit(subprocess.check_call, logged)
-            write_text(record, str(job.job_id))
-        jobs[job] = run
-    for done, job in enumerate(submitit.helpers.as_completed(list(jobs), poll_frequency=2), 1):
-        _announce(jobs[job], done, len(runs))

@@ -5,7 +5,7 @@ import io
 import re
 import statistics
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 from prettytable import PrettyTable
@@ -21,15 +21,15 @@ _NOTE = (
 )
 
 
+class Cost(NamedTuple):
+    """The whole network's, on one training crop."""
+
+    multiply_adds: int
+    seconds: float
+
+
 def _round(value: float | None) -> float | None:
     return None if value is None else round(value, 2)
-
-
-def _size(variant: Variant) -> dict[str, Any]:
-    return {
-        'parameters (M)': _round(variant.parameters / 1e6),
-        'multiply-adds (G)': _round(variant.multiply_adds / 1e9),
-    }
 
 
 def _cells(row: dict[str, Any]) -> list[str]:
@@ -51,7 +51,12 @@ def _text_table(rows: list[dict[str, Any]]) -> str:
 def overview(variants: list[Variant]) -> str:
     return _text_table(
         [
-            {'variant': v.name, 'runs': len(v.seeds), **_size(v), "paper's mIoU": v.paper}
+            {
+                'variant': v.name,
+                'runs': len(v.seeds),
+                'parameters (M)': _round(v.parameters / 1e6),
+                "paper's mIoU": v.paper,
+            }
             for v in variants
         ]
     )
@@ -99,7 +104,7 @@ def _plot(rows: list[dict[str, Any]], scores: list[list[float]], path: Path) -> 
 
 
 def write_results(
-    variants: list[Variant], runs: list[Run], latencies: dict[str, float], folder: Path
+    variants: list[Variant], runs: list[Run], costs: dict[str, Cost], folder: Path
 ) -> str:
     """Writes the three files, and returns the table as text."""
     scores = [
@@ -115,8 +120,9 @@ def write_results(
             'mIoU': _round(mean),
             'std': _round(statistics.stdev(seeds)) if len(seeds) > 1 else None,
             'difference': None if mean is None or means[0] is None else _round(mean - means[0]),
-            **_size(variant),
-            'latency (ms)': _round(latencies[variant.name] * 1e3),
+            'parameters (M)': _round(variant.parameters / 1e6),
+            'multiply-adds (G)': _round(costs[variant.name].multiply_adds / 1e9),
+            'latency (ms)': _round(costs[variant.name].seconds * 1e3),
             "paper's mIoU": variant.paper,
         }
         for variant, seeds, mean in zip(variants, scores, means)

@@ -14,13 +14,20 @@ from torch import nn
 
 from ..config.reading import build_model, customise, read_config
 from ..errors import UserError
-from ..profiling.parts import Part, crop_size, parts
+from ..files import write_text
+from ..profiling.parts import crop_size
 
 _SETTINGS = {'base', 'common', 'variants', 'grid', 'seeds', 'paper'}
+_DEPLOYED = ('backbone.', 'neck.', 'decode_head.')
+_TRIAL = 64  # the side of the picture that each variant is tried on
 
 
 def _canonical(value: object) -> str:
     return json.dumps(value, sort_keys=True, default=repr)
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(_canonical(value).encode()).hexdigest()[:10]
 
 
 @dataclass
@@ -53,27 +60,26 @@ class Variant:
     seeds: list[int]
     paper: float | None
     parameters: int
-    multiply_adds: int
 
-    def runs(self, folder: Path, processes: int) -> list[Run]:
-        digest = hashlib.sha256(_canonical([self.cfg.to_dict(), processes]).encode()).hexdigest()[
-            :10
-        ]
+    def runs(self, folder: Path, processes: int, data: str) -> list[Run]:
+        """Its runs on the data whose digest is `data`. Runs on other data keep their folder."""
         slug = re.sub(r'[^a-z0-9]+', '-', self.name.lower()).strip('-')[:60] or 'variant'
-        return [
-            Run(
-                self.name,
-                seed,
-                customise(self.cfg, options={'randomness.seed': seed}),
-                folder / 'runs' / f'{slug}-{digest}' / f'seed_{seed}',
-            )
-            for seed in self.seeds
-        ]
+        folder = folder / 'runs' / f'{slug}-{digest([self.cfg.to_dict(), processes])}'
+        record = folder / 'data.txt'
+        if not record.exists():
+            write_text(record, data)
+        elif record.read_text() != data:
+            folder = folder.with_name(f'{folder.name}-{data}')
+        seeded = {
+            seed: customise(self.cfg, options={'randomness.seed': seed}) for seed in self.seeds
+        }
+        return [Run(self.name, seed, cfg, folder / f'seed_{seed}') for seed, cfg in seeded.items()]
 
 
-def cost(model: nn.Module, cfg: Config, device: torch.device) -> Part:
-    """The whole network on one training crop."""
-    return parts(model, crop_size(cfg), device)[-1]
+@torch.no_grad()
+def _try_out(model: Any, cfg: Config) -> None:
+    size = [min(side, _TRIAL) for side in crop_size(cfg)]
+    model.encode_decode(torch.zeros(1, 3, *size), [dict(img_shape=size)])
 
 
 def _identity(model: nn.Module, cfg: Config) -> str:
@@ -137,13 +143,12 @@ def read_variants(
         try:
             cfg = customise(shared, options=overrides)
             model = build_model(cfg)
-            whole = cost(model, cfg, torch.device('cpu'))
+            _try_out(model, cfg)
         except (UserError, RuntimeError) as error:
             raise UserError(f'{path}, variant {name!r}: {error}') from error
         twin = seen.setdefault(_identity(model, cfg), name)
         if twin != name:
             raise UserError(f'{path}: the variants {twin!r} and {name!r} come out identical.')
-        variants.append(
-            Variant(name, cfg, list(seeds), paper.get(name), whole.parameters, whole.executed)
-        )
+        size = sum(p.numel() for key, p in model.named_parameters() if key.startswith(_DEPLOYED))
+        variants.append(Variant(name, cfg, list(seeds), paper.get(name), size))
     return variants
