@@ -17,6 +17,7 @@ from ..checkpoints.stored_config import parse_config
 from ..config.imports import import_modules
 from ..config.reading import build_model, config_for
 from ..datasets.configs import leaves, nodes
+from ..datasets.held_out import TRAINED_ON, is_held_out
 from ..errors import UserError
 from ..files import atomic, write_text
 from .test import test
@@ -28,7 +29,8 @@ def _without_local_paths(settings: dict[str, Any]) -> dict[str, Any]:
     for node in nodes(settings):
         for key, value in node.items():
             if isinstance(value, str) and os.path.isabs(value):
-                node[key] = ('data/' if key == 'data_root' else '') + Path(value).name
+                folder = 'splits/' if key == 'ann_file' and is_held_out(node) else ''
+                node[key] = ('data/' if key == 'data_root' else folder) + Path(value).name
     return {key: value for key, value in settings.items() if key not in _RUN_ONLY}
 
 
@@ -95,6 +97,8 @@ def publish(
     kept = dict(
         cfg=Config(settings).pretty_text, dataset_meta=meta['dataset_meta'], licence=licence
     )
+    if TRAINED_ON in meta:
+        kept[TRAINED_ON] = meta[TRAINED_ON]
     with tempfile.TemporaryDirectory() as scratch:
         draft = Path(scratch, target.name)
         # Scored with the run's own paths, which the published file leaves out.

@@ -10,6 +10,7 @@ from mmseg import registry
 
 from ..datasets.configs import nodes, state_bits
 from ..datasets.depth import BITS
+from ..datasets.held_out import use_lists_in
 from ..errors import UserError
 from ..models.timm_backbone import is_timm_name
 
@@ -127,6 +128,7 @@ def stored_config(checkpoint: dict, path: Path) -> Config:
         raise UserError(
             f'{path} holds a config that is not plain data: it refers to {text!r}. {_GIVE_CONFIG}'
         )
+    use_lists_in(path.parent, kept)
     for split in ('val', 'test'):
         if loader := kept.get(f'{split}_dataloader'):
             state_bits(loader['dataset'], (checkpoint['meta'].get('dataset_meta') or {}).get(BITS))

@@ -16,6 +16,7 @@ from ..checkpoints.sources import CONFIGS
 from ..checkpoints.stored_config import stored_config
 from ..console import hush
 from ..datasets.configs import leaves, split_datasets
+from ..datasets.held_out import use_lists_in
 from ..errors import UserError, building_model
 from .imports import searching
 from .overrides import apply_overrides
@@ -42,9 +43,11 @@ def read_config(name: str | Path) -> Config:
     Config.fromfile(CONFIGS / '_base_' / 'mmseg.py')  # lets any config name an `mmseg::` base
     try:
         with searching(Path(), path.parent):  # for its `custom_imports`
-            return Config.fromfile(path)
+            cfg = Config.fromfile(path)
+        use_lists_in(path.parent, cfg)
     except Exception as error:  # a config is a program, and can fail in any way
         raise UserError(f'{path} cannot be read as a config: {error}') from error
+    return cfg
 
 
 def config_for(checkpoint: dict, path: Path, config: str | Path | None) -> Config:

@@ -1,8 +1,6 @@
 """An ordinary config for a user's folder, from the choices that `plan.py` makes for it."""
 
-import math
 import os
-import random
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +10,16 @@ from ..checkpoints.sources import CONFIGS
 from ..datasets.checks import check_splits
 from ..datasets.configs import state_bits
 from ..datasets.depth import BITS
+from ..datasets.held_out import SHARE, hold_out
 from ..datasets.layout import folder_datasets
-from ..datasets.pairs import files_by_name, read_lines
 from ..datasets.pictures import KEEP_DEPTH
 from ..datasets.traits import measure
 from ..errors import UserError
-from ..files import write_text
 from .description import describe
 from .networks import backbone_cost, backbone_name, network_config
 from .plan import FOCUS, REPEAT_BELOW, Plan, budget
 from .reading import customise, read_config
 
-_HELD_OUT = 0.15
 _HEADS = dict(nanet='NAHead', cfnet='CFHead')
 
 
@@ -52,7 +48,7 @@ def folder_config(
     # The runner checks again, once val is held out, and tells what is odd then.
     checked = check_splits(datasets, list(datasets), tell=lambda line: None)['train']
     if 'val' not in datasets:
-        datasets.update(_hold_out(datasets['train'], work_dir))
+        datasets.update(hold_out(datasets['train'], work_dir))
     state_bits(datasets['train'], checked.dataset.metainfo.get(BITS))
     plan = Plan(measure(checked), budget(), cost=cost)
     _fit_model(settings['model'], plan)
@@ -81,24 +77,6 @@ def _check_same_network(cfg: Config, network: str, backbone: str | None, work_di
 
 def _bits(cfg: Config) -> int | None:
     return cfg.train_dataloader.dataset.get('metainfo', {}).get(BITS)
-
-
-def _hold_out(dataset: dict, work_dir: Path) -> dict[str, dict]:
-    """Splits with a fixed seed, and records the names. A recorded split is never replaced."""
-    folder = Path(dataset['data_root'], dataset['data_prefix']['img_path'])
-    names = sorted(files_by_name(folder))
-    if len(names) < 2:
-        raise UserError(f'{folder} needs two pictures or more, so that one can be held out.')
-    random.Random(0).shuffle(names)
-    held = math.ceil(len(names) * _HELD_OUT)
-    splits = {}
-    for split, part in dict(train=sorted(names[held:]), val=sorted(names[:held])).items():
-        path = (work_dir / 'splits' / f'{split}.txt').absolute()
-        if path.exists() and read_lines(path) != part and any(work_dir.glob('*.pth')):
-            raise UserError(f'{work_dir} holds a run: add --resume, or choose another --work-dir.')
-        write_text(path, ''.join(f'{name}\n' for name in part))
-        splits[split] = dict(dataset, ann_file=str(path))
-    return splits
 
 
 def _fit_model(model: dict, plan: Plan) -> None:
@@ -169,5 +147,5 @@ def _data_line(plan: Plan, cfg: Config) -> str:
     return (
         f'Data:     {plan.traits.pictures} pictures, {len(plan.traits.classes)} classes'
         + (f'; 16-bit pictures are read as {_bits(cfg)}-bit data' if _bits(cfg) else '')
-        + (f'; {_HELD_OUT:.0%} are held out, and listed in {held_out}' if held_out else '')
+        + (f'; {SHARE:.0%} are held out, and listed in {held_out}' if held_out else '')
     )

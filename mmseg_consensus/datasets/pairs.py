@@ -40,7 +40,7 @@ def files_by_name(folder: str | Path, suffix: str = '') -> dict[str, list[str]]:
     return dict(found)
 
 
-def list_pairs(dataset: BaseSegDataset) -> list[dict]:
+def list_pairs(dataset: BaseSegDataset, names: list[str] | None = None) -> list[dict]:
     """`BaseSegDataset.load_data_list`, for every picture suffix in any case.
 
     A missing file keeps its expected path, and an ambiguous one gets `namesakes`, for the checks.
@@ -57,7 +57,7 @@ def list_pairs(dataset: BaseSegDataset) -> list[dict]:
     listed = dataset.ann_file and not os.path.isdir(dataset.ann_file)
     label_map = {**void_map(dataset.metainfo), **(dataset.label_map or {})} or None
     pairs = []
-    for name in filter(None, read_lines(dataset.ann_file) if listed else pictures):
+    for name in filter(None, read_lines(dataset.ann_file) if listed else names or pictures):
         pair = dict(label_map=label_map, reduce_zero_label=dataset.reduce_zero_label, seg_fields=[])
         for key, found, folder, suffix in (
             ('img_path', pictures, picture_dir, dataset.img_suffix),

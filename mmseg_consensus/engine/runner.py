@@ -23,6 +23,7 @@ from ..checkpoints.weights import load_weights, unwrap
 from ..console import calm, log_swap, say
 from ..datasets.checks import check_splits
 from ..datasets.configs import split_datasets
+from ..datasets.held_out import TRAINED_ON, fingerprints, is_held_out
 from ..errors import UserError, building_model
 from ..files import sole_writer, write_text
 from ..inference.optimise import compile_core, use_channels_last
@@ -86,6 +87,7 @@ class ConsensusRunner(Runner):
         kwargs['experiment_name'] = f'{kwargs.get("experiment_name") or "run"}{next(_RUNS) or ""}'
         if isinstance(kwargs.get('visualizer'), dict):
             kwargs['visualizer'].pop('name', None)
+        self.data_meta: dict[str, Any] = {}
         self.history: dict[str, Any] = dict(loss=[], mIoU={})
         super().__init__(**{**kwargs, 'default_hooks': hooks})
         for stock, ours in swapped.items():
@@ -164,7 +166,11 @@ class ConsensusRunner(Runner):
         loaders['train']['batch_size'] = batch_size_per_process(
             loaders['train'].get('batch_size'), self.cfg.get('total_batch_size'), self.world_size
         )
-        for name, split in check_splits(split_datasets(self.cfg), list(loaders)).items():
+        datasets = split_datasets(self.cfg)
+        splits = check_splits(datasets, list(loaders))
+        if is_held_out(datasets['train']):
+            self.data_meta[TRAINED_ON] = fingerprints(splits['train'])
+        for name, split in splits.items():
             check_class_count(self.model, split.dataset)
             setattr(self, f'_{name}_dataloader', dict(loaders[name], dataset=split.dataset))
 
@@ -234,6 +240,7 @@ class ConsensusRunner(Runner):
             batch_size=self.train_dataloader.batch_size * self.world_size,
             dataset_meta=self.train_dataloader.dataset.metainfo,
             history=self.history,
+            **self.data_meta,
         )
         checkpoint: dict[str, Any] = dict(
             meta=meta,

@@ -43,7 +43,7 @@ class Training:
 
 
 def conclude(run: Run, done: int, total: int) -> None:
-    """Says how a run ended. A finished one keeps its weights, and drops what only resuming needs."""
+    """Says how a run ended. A finished one keeps its weights, but not its optimiser's state."""
     if run.score() is None:
         print(f'[{done}/{total}] {run.label}: failed, see {run.log}', flush=True)
         return

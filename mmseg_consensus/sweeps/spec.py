@@ -70,10 +70,15 @@ class Variant:
             write_text(record, data)
         elif record.read_text() != data:
             folder = folder.with_name(f'{folder.name}-{data}')
-        seeded = {
-            seed: customise(self.cfg, options={'randomness.seed': seed}) for seed in self.seeds
-        }
-        return [Run(self.name, seed, cfg, folder / f'seed_{seed}') for seed, cfg in seeded.items()]
+        return [
+            Run(
+                self.name,
+                seed,
+                customise(self.cfg, options={'randomness.seed': seed}),
+                folder / f'seed_{seed}',
+            )
+            for seed in self.seeds
+        ]
 
 
 @torch.no_grad()

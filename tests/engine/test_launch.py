@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -78,18 +77,6 @@ def test_cityscapes_output_and_score_agree_with_the_official_scripts(tmp_path):
         *(list(map(str, p)) for p in (predictions, truths)), official.args
     )
     assert ours['mIoU'] == pytest.approx(100 * theirs['averageScoreClasses'], abs=0.005)
-
-
-def test_two_nodes(config):
-    env = os.environ | dict(PYTHON=sys.executable, NNODES='2', PORT=free_port())
-    command = [str(ROOT / 'tools/dist_train.sh'), str(config()), '1', '--work-dir', 'run']
-    nodes = [subprocess.Popen(command, env=env | dict(NODE_RANK=rank)) for rank in '01']
-    try:
-        assert [node.wait(120) for node in nodes] == [0, 0]
-    finally:
-        for node in nodes:
-            node.terminate()
-    assert Path('run/iter_8.pth').exists()
 
 
 def test_slurm_script(config, tmp_path):

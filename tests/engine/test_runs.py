@@ -192,7 +192,7 @@ def test_a_used_work_dir_is_refused(config, capsys):
     before = {path: path.read_bytes() for path in Path('run').glob('*.p*')}
     with pytest.raises(UserError, match='--resume'):
         train(config(changes={'train_cfg.max_iters': 2}), work_dir='run')
-    with pytest.raises(UserError, match='ends at step 8, not 12'):
+    with pytest.raises(UserError, match='max_iters is 12, and was 8'):
         train(config(changes={'train_cfg.max_iters': 12}), work_dir='run', resume=True)
     assert before == {path: path.read_bytes() for path in Path('run').glob('*.p*')}
     with (

@@ -3,15 +3,19 @@
 import csv
 import json
 import os
+import shutil
 import signal
 import statistics
 from pathlib import Path
 
 import pytest
+import torch
 from mmengine.dataset import pseudo_collate
+from PIL import Image, ImageOps
 
 from mmseg_consensus import UserError
 from mmseg_consensus.apis.sweep import sweep
+from mmseg_consensus.apis.test import test as score
 from mmseg_consensus.config.reading import build_model
 from mmseg_consensus.datasets.checks import check_splits
 from mmseg_consensus.datasets.configs import split_datasets
@@ -138,23 +142,48 @@ def test_a_sweep_fine_tunes_from_a_training_checkpoint(config, runs):
     assert 'Fine-tuning from' in next(Path('sweep').rglob('output.log')).read_text()
 
 
+def test_changed_masks_get_new_runs_and_finished_runs_keep_only_weights(config, scenes):
+    shutil.copytree(scenes, 'data')
+    path, mask = spec(config(), variants=dict(base={})), Path('data/masks/train/0003.png')
+    original = mask.read_bytes()
+    sweep(path, work_dir='sweep', data='data')
+    first = results()[0]['mIoU']
+    (checkpoint,) = Path('sweep').rglob('*.pth')
+    assert 'optimizer' not in torch.load(checkpoint, weights_only=True)
+    assert score(checkpoint.parent, split='val')['mIoU'] == float(first)
+
+    ImageOps.flip(Image.open(mask)).save(mask)  # the same pixels of each class
+    sweep(path, work_dir='sweep', data='data')
+    assert results()[0]['mIoU'] != first
+    mask.write_bytes(original)
+    sweep(path, work_dir='sweep', data='data')
+    assert results()[0]['mIoU'] == first and len(list(Path('sweep').rglob('metrics.json'))) == 2
+
+
 def test_runs_are_spread_over_the_gpus():
     shares = slots(['0', '1', '4', '5', '7'], processes=2, jobs=1)
     assert [share['CUDA_VISIBLE_DEVICES'] for share in shares] == ['0,1', '4,5']
 
 
-def test_slurm(config, tmp_path, monkeypatch):
+def test_a_slurm_run_saves_and_requeues_at_its_time_limit(config, tmp_path, monkeypatch):
     pytest.importorskip('submitit')
-    scripts = dict(  # a cluster of one, which starts each job at once
+    scripts = dict(  # a cluster of one, which warns each process of the job once training starts
         sbatch='cp "$1" submitted.sh; export SLURM_JOB_ID=$$ SUBMITIT_EXECUTOR=slurm\n'
-        '(sleep 1; bash submitted.sh) > job.txt 2>&1 & echo "Submitted batch job $$"',
+        '(sleep 1; setsid bash -c "trap : USR2; . submitted.sh" & job=$!\n'
+        ' until grep -rqs "Step " sweep --include output.log; do sleep 0.05; done\n'
+        ' kill -USR2 -- -$job) > job.txt 2>&1 & echo "Submitted batch job $$"',
         srun='while [[ $1 == --* ]]; do [[ $1 == --unbuffered ]] || shift; shift; done; exec "$@"',
         sacct='echo "JobID|State|NodeList"',
+        scontrol='echo "$1" > scontrol.txt; (sleep 1; bash submitted.sh) > job.txt 2>&1 &',
     )
     for name, script in scripts.items():
         (tmp_path / name).write_text(f'#!/bin/bash\n{script}\n')
         (tmp_path / name).chmod(0o755)
     monkeypatch.setenv('PATH', f'{tmp_path}:{os.environ["PATH"]}')
-    sweep(spec(config(), grid={'model.decode_head.cra': [False]}), work_dir='sweep', slurm='queue')
+    base = config(changes={'train_cfg': dict(max_iters=40, val_interval=40)})
+    sweep(spec(base, grid={'model.decode_head.cra': [False]}), work_dir='sweep', slurm='queue')
     assert '#SBATCH --partition=queue' in Path('submitted.sh').read_text()
+    assert Path('scontrol.txt').read_text() == 'requeue\n'
+    log = next(Path('sweep').rglob('output.log')).read_text()
+    assert 'Stopped, and saved step' in log and 'Resuming from' in log
     assert [(row['variant'], row['runs']) for row in results()] == [('cra=False', '1')]
