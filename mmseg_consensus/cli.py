@@ -18,6 +18,7 @@ from .datasets.importers import FORMATS
 from .errors import UserError
 
 _MODEL = 'a work dir, a checkpoint or a model zoo name'
+_ANY_MODEL = 'a work dir, a checkpoint, an .onnx file or a model zoo name'
 _CONFIG = "a config file, or a shipped config's name"
 _SHARED: dict[str, dict[str, Any]] = {
     '--data': dict(metavar='DIR', help="the dataset's folder"),
@@ -27,6 +28,9 @@ _SHARED: dict[str, dict[str, Any]] = {
     '--device': dict(help='a torch device (default: a GPU if there is one)'),
     '--bits': dict(
         type=int, metavar='N', help="the bits of data in 16-bit pictures (default: the model's)"
+    ),
+    '--scale': dict(
+        type=float, metavar='F', help="resize by this factor, in place of the model's rule; for crops"
     ),
     '--import': dict(
         dest='imports',
@@ -97,9 +101,9 @@ def build_parser() -> argparse.ArgumentParser:
     add('--minutes', type=float, metavar='N', help='size the schedule to end in about this time')
     add('--resume', action='store_true', help="carry on from the work dir's last checkpoint")
 
-    add = command('test', 'score a checkpoint', 'run --split val --work-dir scores', _RUN)
-    add('config', help=f'{_CONFIG}; or, alone, {_MODEL}')
-    add('checkpoint', nargs='?', help=_MODEL)
+    add = command('test', 'score a checkpoint', 'run --split val --work-dir scores', f'{_RUN} --scale')
+    add('config', help=f'{_CONFIG}; or, alone, {_ANY_MODEL}')
+    add('checkpoint', nargs='?', help=_ANY_MODEL)
     add('--config', dest='config_file', **_SHARED['--config'])
     add('--split', choices=['val', 'test'], help='the split to score (default: test)')
     add('--tta', action='store_true', help='test at several scales, with flips')
@@ -112,24 +116,29 @@ def build_parser() -> argparse.ArgumentParser:
         'predict',
         'label pictures and videos',
         'run photos/ --out results',
-        '--import --config --device --amp --compile --bits',
+        '--import --config --device --amp --compile --bits --scale',
     )
-    add('model', help=_MODEL)
+    add('model', help=_ANY_MODEL)
     add('inputs', nargs='+', help='pictures, folders and videos')
-    add('--out', metavar='DIR', help='gets masks/ and overlays/ (default: results)')
+    add('--out', metavar='DIR', help='gets masks/, overlays/ and areas.csv (default: results)')
+    add('--confidence', action='store_true', help="also map the probability of each pixel's class")
 
     add = command(
-        'export', 'write a model as ONNX, and check it', 'run --out model.onnx', '--import --config'
+        'export', 'write a model as ONNX, and check it', 'run --out model.onnx', '--import --config --scale'
     )
     add('model', help=_MODEL)
     add('--out', metavar='FILE', help='default: model.onnx')
     add('--logits', action='store_true', help='add the full-size logits as a second output')
+    add('--size', type=_pair('x'), metavar='HxW', help='take one picture of this size only')
+    add('--bare', action='store_true', help='leave out the resize and the windows')
+    add('--int8', action='store_true', help='quantise, unless that loses over 0.5 mIoU on val')
+    add('--data', metavar='DIR', help="for --int8: the dataset's folder (default: the model's)")
 
     add = command(
         'explain',
         'draw what a network attends to, or score it with each module knocked out',
         'run photo.jpg --point 240,300',
-        '--import --config --data --device --bits',
+        '--import --config --data --device --bits --scale',
     )
     add('model', help=_MODEL)
     add('picture', nargs='?', help='without one, or with --data, the val split is scored')

@@ -11,15 +11,15 @@ from prettytable import PrettyTable
 from torch import Tensor, nn
 
 from ..config.reading import customise
-from ..datasets.checks import check_splits
 from ..datasets.configs import split_datasets, state_bits
-from ..engine.eval_loops import check_class_count, check_class_order
 from ..engine.knockouts import knockouts
+from ..engine.scoring import dataset_for
 from ..errors import UserError
-from ..inference.labeller import TILE_ABOVE
+from ..inference.onnx_file import is_onnx
 from ..inference.segmenter import Segmenter, load
+from ..inference.setup import TILE_ABOVE
 from ..visualization.attention import attention_figure, module_panels, watched
-from ..visualization.drawing import legend, overlay, save_figure
+from ..visualization.drawing import overlay, overlay_legend, save_figure
 
 _MOST_CLASSES = 9
 _FORMATS = ('.png', '.jpg', '.pdf', '.svg')
@@ -37,6 +37,7 @@ def explain(
     config: str | Path | None = None,
     device: str | None = None,
     bits: int | None = None,
+    scale: float | None = None,
 ) -> str:
     """Draws the modules' weights for a picture. With `data`, or no picture, scores the knock-outs.
 
@@ -45,7 +46,9 @@ def explain(
     """
     if picture is None and (point or out):
         raise UserError('--point and --out are for a picture: give one after the model.')
-    segmenter = load(model, imports=imports, config=config, device=device, bits=bits)
+    if is_onnx(model):
+        raise UserError(f'{model} has no modules to look into: give the checkpoint.')
+    segmenter = load(model, imports=imports, config=config, device=device, bits=bits, scale=scale)
     parts = []
     if picture is not None:
         parts.append(_draw(segmenter, model, picture, point, Path(out or 'explain.png')))
@@ -56,13 +59,9 @@ def explain(
 
 def _score(segmenter: Segmenter, model: str | Path, data: str | Path | None) -> str:
     datasets = split_datasets(customise(segmenter.cfg, data=data))
-    if 'val' not in datasets:
-        raise UserError(f'{model} has no val split.')
-    state_bits(datasets['val'], segmenter.bits)
-    state_bits(datasets['val'], segmenter.bits)
-    dataset = check_splits(datasets, ['val'])['val'].dataset
-    check_class_count(segmenter.labeller.model, dataset)
-    check_class_order(segmenter.classes, dataset, model)
+    if 'val' in datasets:
+        state_bits(datasets['val'], segmenter.bits)
+    dataset = dataset_for(segmenter, model, datasets, 'val')
     scores = knockouts(segmenter, dataset)
     if scores is None:
         raise UserError(_NOTHING.format(model))
@@ -91,10 +90,10 @@ def _draw(
     x, y = point or (width // 2, height // 2)
     if not (0 <= x < width and 0 <= y < height):
         raise UserError(f'The point {x},{y} is outside {picture}, which is {width}x{height}.')
-    prepared = segmenter.prepare(bgr)
+    prepared = segmenter.prepare(bgr, picture)
     if prepared[0].numel() > TILE_ABOVE:
         raise UserError(f'{picture} is too large to see whole ({TILE_ABOVE:,} pixels): crop it.')
-    labels = segmenter.label_bgr(bgr)
+    labels = segmenter.label_bgr(bgr, picture)
     present = np.unique(labels, return_counts=True)
     largest = present[0][np.argsort(-present[1])].tolist()
     shown = list(dict.fromkeys([int(labels[y, x]), *largest]))[:_MOST_CLASSES]
@@ -125,6 +124,7 @@ def _draw(
             rgb, labels[::step, ::step].copy(), segmenter.palette
         ),
     }
-    strip = legend(sorted(largest), segmenter.classes, segmenter.palette, 1500)
+    strip = overlay_legend(sorted(largest), segmenter.classes, segmenter.palette, 1500)
     save_figure(attention_figure(pictures, panels, strip, where), out)
-    return f'Wrote {out}'
+    copy = segmenter.sizing.is_copy((height, width))
+    return f'Wrote {out}' + (f'\n{segmenter.sizing.copy_note(f"{picture} is")}' if copy else '')

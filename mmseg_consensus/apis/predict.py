@@ -1,9 +1,9 @@
-"""Label maps and overlays for pictures, folders and videos."""
+"""Label maps, overlays and areas for pictures, folders and videos."""
 
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,28 +13,25 @@ from tqdm import tqdm
 
 from ..datasets.pictures import is_picture, walk
 from ..errors import UserError, listing
-from ..files import atomic
-from ..inference.segmenter import Segmenter, load
-from ..visualization.drawing import legend, overlay, save_mask
+from ..inference.segmenter import load
+from ..inference.video import Video, is_video
+from ..visualization.results import RECORD, Results
 
-VIDEOS = ('.avi', '.m4v', '.mkv', '.mov', '.mp4', '.mpeg', '.mpg', '.webm', '.wmv')
-_MARKER = '.mmseg-consensus-results'  # tells results, which may be replaced, from a user's masks
 _LARGE = 2**24  # pixels; such a picture is not kept in memory beside the next
 
+# From a BGR picture and its file to its labels and, if it was asked for, its confidence.
+_Label = Callable[[np.ndarray, Path], tuple[np.ndarray, np.ndarray | None]]
 
-def _is_video(path: str | Path) -> bool:
-    return str(path).lower().endswith(VIDEOS)
 
-
-def _plan(inputs: Sequence[str | Path], out: Path) -> dict[Path, str]:
-    """Each input file, with the name of its results: its path below the inputs' common folder."""
+def _plan(inputs: Sequence[str | Path], out: Path) -> tuple[str, dict[Path, str]]:
+    """The inputs' common folder, and each file with the name of its results: its path below that."""
     given = [Path(os.path.abspath(path)) for path in inputs]
-    results = [(out / part).resolve() for part in ('masks', 'overlays')]
+    results = [(out / part).resolve() for part in ('masks', 'overlays', 'confidence')]
 
     def is_result(path: Path) -> bool:
         return any(path.resolve().is_relative_to(folder) for folder in results)
 
-    if not (out / _MARKER).exists():
+    if not (out / RECORD).exists():
         for folder in results:
             if folder.exists() and any(walk(folder)):
                 raise UserError(f'{folder} holds files that are not results: choose another --out.')
@@ -43,7 +40,7 @@ def _plan(inputs: Sequence[str | Path], out: Path) -> dict[Path, str]:
         if is_result(path):
             raise UserError(f'{path} is where the results go: choose another --out.')
         found = [path / name for name in walk(path)] if path.is_dir() else []
-        found = [f for f in found if (is_picture(f.name) or _is_video(f)) and not is_result(f)]
+        found = [f for f in found if (is_picture(f.name) or is_video(f)) and not is_result(f)]
         if path.is_dir() and not found:
             raise UserError(f'{path} holds no pictures or videos.')
         files += found or [path]
@@ -55,90 +52,51 @@ def _plan(inputs: Sequence[str | Path], out: Path) -> dict[Path, str]:
         clashes = [
             file
             for file, name in names.items()
-            if uses[name.casefold()] > 1 or (_is_video(file) and name.casefold() in folders)
+            if uses[name.casefold()] > 1 or (is_video(file) and name.casefold() in folders)
         ]
         if not clashes:
-            return names
+            return root, names
         for number, file in enumerate(clashes):
             whole = file.relative_to(root).as_posix()
             names[file] = whole if names[file] != whole else f'{whole}-{number}'
 
 
-def _painted(
-    model: Segmenter, bgr: np.ndarray, labels: np.ndarray, shown: Sequence[int]
-) -> np.ndarray:
-    palette = [colour[::-1] for colour in model.palette]
-    strip = legend(shown, model.classes, palette, bgr.shape[1])
-    return np.vstack([overlay(bgr, labels, palette), strip])
+def _video(label: _Label, path: Path, results: Results, name: str) -> None:
+    """A mask for each frame, and one overlay video. A damaged file keeps what could be read."""
+    video, writer, count, damage = Video(path), None, 0, None
+    with results.overlay_video(name) as target:
+        try:
+            for bgr in tqdm(
+                video, path.name, video.estimate or None, False, unit='frame', disable=None
+            ):
+                labels, confidence = label(bgr, path)
+                frame = f'{name}/{count:06}'
+                results.save_maps(frame, f'{frame}.png', labels, confidence)
+                painted = results.painted(bgr, labels, range(len(results.classes)))
+                if writer is None:
+                    codec, size = cv2.VideoWriter.fourcc(*'mp4v'), painted.shape[1::-1]
+                    writer = cv2.VideoWriter(str(target), codec, video.rate, size)
+                    if not writer.isOpened():
+                        raise UserError(f'The overlay of {path} cannot be written as a video.')
+                writer.write(painted)
+                count += 1
+        except UserError as error:
+            damage = error
+        if writer is not None:
+            writer.release()
+    if damage:
+        raise damage
+    results.remove_frames(name, count)
 
 
-def _save(model: Segmenter, bgr: np.ndarray, labels: np.ndarray, out: Path, name: str) -> None:
-    save_mask(labels, model.palette, out / 'masks' / f'{name}.png')
-    present = cv2.calcHist([labels], [0], None, [256], [0, 256]).ravel().nonzero()[0].tolist()
-    painted = _painted(model, bgr, labels, present)
-    suffix = '.jpg' if max(painted.shape) <= 65500 else '.png'  # JPEG's limit
-    with atomic(out / 'overlays' / (name + suffix), durable=False) as file:
-        file.write(cv2.imencode(suffix, painted)[1].data)
-
-
-def _frames(capture: cv2.VideoCapture) -> Iterator[np.ndarray]:
-    while (frame := capture.read()[1]) is not None:
-        yield frame
-
-
-def _video(model: Segmenter, path: Path, out: Path, name: str) -> None:
-    """A mask for each frame, and one overlay video."""
-    capture = cv2.VideoCapture(str(path))
-    expected = max(int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
-    target = out / 'overlays' / f'{name}.mp4'
-    for old in (out / 'masks' / name).glob('[0-9]' * 6 + '.png'):
-        old.unlink()
-    writer, count = None, 0
-    for bgr in tqdm(
-        _frames(capture), path.name, expected or None, False, unit='frame', disable=None
-    ):
-        labels = model.label_bgr(bgr)
-        save_mask(labels, model.palette, out / 'masks' / name / f'{count:06}.png')
-        painted = _painted(model, bgr, labels, range(len(model.classes)))
-        if writer is None:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            rate = capture.get(cv2.CAP_PROP_FPS) or 25
-            writer = cv2.VideoWriter(
-                str(target), cv2.VideoWriter.fourcc(*'mp4v'), rate, painted.shape[1::-1]
-            )
-            if not writer.isOpened():
-                raise UserError(f'{target} cannot be written.')
-        writer.write(painted)
-        count += 1
-    if writer is None:
-        raise UserError(f'{path} cannot be read as a video.')
-    writer.release()
-    if count < 0.95 * expected - 2:  # some containers only estimate their length
-        raise UserError(f'{path} is damaged: only {count} of its {expected} frames could be read.')
-
-
-def predict(
-    model: str | Path,
-    inputs: Sequence[str | Path],
-    *,
-    out: str | Path = 'results',
-    imports: Sequence[str] = (),
-    config: str | Path | None = None,
-    device: str | None = None,
-    amp: bool = False,
-    compile: bool = False,
-    bits: int | None = None,
-) -> str:
-    """Writes `masks/` and `overlays/` into `out`. Files that fail are raised at the end."""
-    out = Path(out)
-    names = _plan([inputs] if isinstance(inputs, str | Path) else inputs, out)
-    segmenter = load(
-        model, imports=imports, config=config, device=device, amp=amp, compile=compile, bits=bits
-    )
-    if len(segmenter.classes) > 256:
-        raise UserError(f'{model} has more than 256 classes, which a palette PNG cannot hold.')
-    out.mkdir(parents=True, exist_ok=True)
-    (out / _MARKER).touch()
+def _label_files(
+    read: Callable[[Path], np.ndarray],
+    label: _Label,
+    root: str,
+    names: dict[Path, str],
+    results: Results,
+) -> list[str]:
+    """Saves each picture while the next is labelled. Returns why any files failed."""
     failures = []
     saving: Future | None = None
     with ThreadPoolExecutor(1) as pool:
@@ -151,23 +109,83 @@ def predict(
             disable=len(names) == 1,
         ):
             try:
-                if _is_video(path):
-                    _video(segmenter, path, out, name)
+                if is_video(path):
+                    _video(label, path, results, name)
                     continue
-                bgr = segmenter.read(path)
-                labels = segmenter.label_bgr(bgr)
+                bgr = read(path)
+                maps = label(bgr, path)
             except UserError as error:
                 failures.append(str(error))
                 tqdm.write(f'skipped: {error}', sys.stderr)
                 continue
             if saving is not None:
                 saving.result()
-            saving = pool.submit(_save, segmenter, bgr, labels, out, name)
-            if labels.size > _LARGE:
+            row = path.relative_to(root).as_posix()
+            saving = pool.submit(results.save_picture, name, row, bgr, *maps)
+            if maps[0].size > _LARGE:
                 saving.result()
         if saving is not None:
             saving.result()
-    summary = f'Labelled {len(names) - len(failures)} of {len(names)} files, into {out}'
+    return failures
+
+
+def predict(
+    model: str | Path,
+    inputs: Sequence[str | Path],
+    *,
+    out: str | Path = 'results',
+    confidence: bool = False,
+    scale: float | None = None,
+    imports: Sequence[str] = (),
+    config: str | Path | None = None,
+    device: str | None = None,
+    amp: bool = False,
+    compile: bool = False,
+    bits: int | None = None,
+) -> str:
+    """Writes `masks/`, `overlays/` and `areas.csv` into `out`. Failures are raised at the end.
+
+    Args:
+        confidence: Also write `confidence/`, with the probability of each pixel's class.
+        scale: Resize every picture by this factor, in place of the model's own rule.
+    """
+    out = Path(out)
+    root, names = _plan([inputs] if isinstance(inputs, str | Path) else inputs, out)
+    segmenter = load(
+        model,
+        imports=imports,
+        config=config,
+        device=device,
+        amp=amp,
+        compile=compile,
+        bits=bits,
+        scale=scale,
+    )
+    if len(segmenter.classes) > 256:
+        raise UserError(f'{model} has more than 256 classes, which a palette PNG cannot hold.')
+    copies: dict[str, None] = {}
+
+    def label(bgr: np.ndarray, path: Path) -> tuple[np.ndarray, np.ndarray | None]:
+        if segmenter.sizing.is_copy(bgr.shape[:2]):
+            copies[str(path)] = None
+        if confidence:
+            return segmenter.label_with_confidence(bgr, path)
+        return segmenter.label_bgr(bgr, path), None
+
+    results = Results(out, segmenter.classes, segmenter.palette)
+    try:
+        failures = _label_files(segmenter.read, label, root, names, results)
+    finally:
+        results.save_areas()
+
+    lines = [f'Labelled {len(names) - len(failures)} of {len(names)} files, into {out}.']
+    if copies:
+        lines.append(segmenter.sizing.copy_note('Each of these is') + listing(list(copies)))
+    if spared := [str(out / name) for name in results.spared]:
+        lines.append(
+            'These were spared, since they are not as `predict` wrote them. Delete one to have it '
+            f'made again.{listing(spared, most=len(spared))}'
+        )
     if failures:
-        raise UserError(f'{summary}. These failed:{listing(failures, most=20)}')
-    return f'{summary}/masks and {out}/overlays'
+        raise UserError('\n'.join([*lines, f'These failed:{listing(failures, most=20)}']))
+    return '\n'.join(lines)

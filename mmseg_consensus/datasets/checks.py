@@ -20,6 +20,8 @@ from .meaning import in_palettes, interpret, mixed_binary, reordered, settled
 from .notes import note_absent_classes, note_copies, note_lone_masks
 from .survey import Part, misfit, survey
 
+SIZES = 'picture_sizes'  # the key of a dataset's metainfo, and so of a checkpoint, for `_typical`
+
 
 @dataclass
 class Split:
@@ -65,16 +67,25 @@ def check_splits(
         part.dataset.load_data_list = part.pairs.copy
         part.dataset.full_init()
         del part.dataset.load_data_list
+    train = splits.get('train', Split())
     for split in splits.values():
         split.dataset.full_init()
         if bits:
             split.dataset._metainfo[BITS] = bits
-    if (train := splits.get('train')) and train.pixels.any():
+        if train.sizes:
+            split.dataset._metainfo[SIZES] = _typical(train.sizes)
+    if train.pixels.any():
         note_absent_classes(train.dataset.metainfo['classes'], train.pixels, notes)
     note_copies(parts, notes)
     for line in notes.lines():
         tell(line)
     return splits
+
+
+def _typical(sizes: list[list[int]]) -> dict[str, list[int]]:
+    """The long and short side of the median picture, and of one that only 5% are smaller than."""
+    small, median = np.quantile(np.sort(sizes)[:, ::-1], (0.05, 0.5), axis=0, method='lower')
+    return dict(small=small.tolist(), median=median.tolist())
 
 
 def _pixels(parts: Sequence[Part]) -> Pixels:

@@ -24,13 +24,15 @@ from ..checkpoints.file import read_checkpoint
 from ..checkpoints.sources import locate
 from ..checkpoints.weights import load_weights, unwrap
 from ..config.differences import warn_of_differences
-from ..console import Progress, say
-from ..datasets.checks import check_splits
+from ..console import Progress, say, warn
+from ..datasets.checks import SIZES, check_splits
 from ..datasets.configs import drop_masks, inherit_bits, leaves, split_datasets
 from ..errors import UserError
 from ..files import write_text
 from ..inference.labeller import Labeller
 from ..inference.optimise import half_precision
+from ..inference.segmenter import labelling
+from ..inference.sizing import Sizing, settle_dataset, trained_sizes
 from .loading import batches
 from .metric import ExactIoUMetric, class_table
 
@@ -56,6 +58,20 @@ def metrics_json(report: dict) -> str:
     return json.dumps({**report['scores'], **report['per_class']}, indent=2) + '\n'
 
 
+def write_scores(report: dict, work_dir: str | Path) -> None:
+    say(class_table(report))
+    write_text(Path(work_dir, 'metrics.json'), metrics_json(report))
+
+
+def say_scores(label: str, scores: dict[str, float]) -> None:
+    say(f'{label}: ' + ', '.join(f'{key} {value:.2f}' for key, value in scores.items()))
+
+
+def warn_of_copies(sizing: Sizing | None, sizes: Sequence[Sequence[int]]) -> None:
+    if sizing and (count := sum(map(sizing.is_copy, sizes))):
+        warn(sizing.copy_note(f'{count} of {len(sizes)} pictures are'))
+
+
 class _Evaluation:
     """What both loops share.
 
@@ -64,12 +80,15 @@ class _Evaluation:
         compile: Compile the backbone and head.
         logits: Always build full-size `seg_logits`, for a hook that reads them. Metrics other than
             `IoUMetric` and `CityscapesMetric` get them without asking.
+        scale: Resize every picture by this factor, in place of the pipeline's rule.
     """
 
     split: str
+    trained: dict | None = None  # the sizes of the training pictures, where a checkpoint tells
     runner: Runner
     dataloader: Any
     evaluator: Any
+    sizes: list[Sequence[int]]  # of the pictures in the last pass
 
     def __init__(
         self,
@@ -79,6 +98,7 @@ class _Evaluation:
         fp16: bool = False,
         compile: bool = False,
         logits: bool = False,
+        scale: float | None = None,
     ) -> None:
         metrics = [
             {**cfg, 'type': 'ExactIoUMetric'} if cfg['type'] == 'IoUMetric' else cfg
@@ -91,6 +111,7 @@ class _Evaluation:
             datasets = {**split_datasets(runner.cfg), self.split: dataset}
             dataset = check_splits(datasets, [self.split])[self.split].dataset
         check_class_count(runner.model, dataset)
+        self.sizing = settle_dataset(dataset, self.trained or dataset.metainfo.get(SIZES), scale)
         dataloader = dict(dataloader, dataset=dataset, persistent_workers=False)
         super().__init__(runner, dataloader, metrics)  # type: ignore[call-arg]
         self.amp, self.compile = fp16, compile
@@ -126,10 +147,8 @@ class _Evaluation:
             if not multi_view:
                 inputs, samples = [inputs], [samples]
             for pictures, views in zip(zip(*inputs), zip(*samples)):
-                try:
+                with labelling(views[0].get('img_path')):
                     labels = labeller(pictures, [view.metainfo for view in views])
-                except (FloatingPointError, ValueError) as error:
-                    raise UserError(f'{views[0].get("img_path")}: {error}.') from None
                 views[0].pred_sem_seg = PixelData(data=labels[None].long())
             return list(samples[0])
 
@@ -147,12 +166,14 @@ class _Evaluation:
                 dist.broadcast(buffer)
         step = self._stepper()
         progress = Progress('Scoring', len(self.dataloader))
+        self.sizes = []
         with batches(self.dataloader) as data:
             for i, batch in enumerate(data):
                 if self.stop_requested():
                     break
                 runner.call_hook(f'before_{split}_iter', batch_idx=i, data_batch=batch)
                 outputs = step(batch)
+                self.sizes += [sample.ori_shape for sample in outputs if 'ori_shape' in sample]
                 self.evaluator.process(data_samples=outputs, data_batch=batch)
                 runner.call_hook(
                     f'after_{split}_iter', batch_idx=i, data_batch=batch, outputs=outputs
@@ -165,7 +186,7 @@ class _Evaluation:
 
     def finish(self, metrics: dict[str, float], label: str) -> dict[str, float]:
         if metrics:
-            say(f'{label}: ' + ', '.join(f'{key} {value:.2f}' for key, value in metrics.items()))
+            say_scores(label, metrics)
         self.runner.call_hook(f'after_{self.split}_epoch', metrics=metrics)
         self.runner.call_hook(f'after_{self.split}')
         return metrics
@@ -208,6 +229,7 @@ class ConsensusTestLoop(_Evaluation, TestLoop):
             path = locate(source)
             self.pending = read_checkpoint(path), path
             inherit_bits(dataloader['dataset'], self.pending[0]['meta'].get('dataset_meta') or {})
+            self.trained = trained_sizes(self.pending[0]['meta'])
         super().__init__(runner, dataloader, *args, **kwargs)
 
     def _load(self, checkpoint: dict, path: Path) -> None:
@@ -228,9 +250,9 @@ class ConsensusTestLoop(_Evaluation, TestLoop):
             self._load(*self.pending)
             self.pending = None
         metrics = self.evaluate() or {}
+        warn_of_copies(self.sizing, self.sizes)
         if self.report is not None:
-            say(class_table(self.report))
-            write_text(Path(self.runner.work_dir, 'metrics.json'), metrics_json(self.report))
+            write_scores(self.report, self.runner.work_dir)
         for metric in self.evaluator.metrics:
             if getattr(metric, 'output_dir', None):
                 say(f'Label maps are in {metric.output_dir}')

@@ -1,8 +1,7 @@
-"""Label maps from a segmentor, equal to MMSeg's `predict`, with no full-size logits."""
+"""Label maps from a network, equal to MMSeg's `predict`, with no full-size logits."""
 
-import copy
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -12,16 +11,13 @@ from mmseg.models.decode_heads.decode_head import BaseDecodeHead
 from torch import Tensor, nn
 
 from ..models.forms import hooked, overrides, stock
-from ..ops.axis_map import AxisMap, Block, tile_shape
+from ..ops.axis_map import AxisMap, Block, expand, tile_shape
 from ..ops.bilinear import Axis
 from ..ops.labels import View, label_map
+from ..ops.tensors import widen
 from .folding import inference_copy
 from .optimise import compile_core, half_precision
-
-# In 'whole' mode, a picture of more pixels than this is cut into windows all the same. The limit is
-# above Cityscapes at twice its size. `model.test_cfg.tile_above` changes it.
-TILE_ABOVE = 2**23 + 2**16
-TILING = dict(crop_size=(1024, 1024), stride=(768, 768))
+from .setup import Setup
 
 # The segmentor's methods that `Labeller` stands in for.
 _REPLACED = (
@@ -30,40 +26,35 @@ _REPLACED = (
 )
 
 
-class Windows(NamedTuple):
-    """Sliding windows along one axis, placed as MMSeg places them."""
+class Tile(NamedTuple):
+    """A part of a picture: its rows and columns, labels (h, w) and probabilities (classes, h, w)."""
+
+    where: tuple[slice, slice]
+    labels: Tensor
+    probabilities: Tensor
+
+
+class _Windows(NamedTuple):
+    """The windows along one axis."""
 
     starts: tuple[int, ...]
     size: int
 
-    @classmethod
-    def cover(cls, length: int, size: int, stride: int) -> 'Windows':
-        last = max(length - size, 0)
-        return cls((*range(0, last, stride), last), min(size, length))
 
+class WindowLabeller:
+    """All that lies around a network. A call changes nothing, so threads may share one.
 
-class Labeller:
-    """Wraps a folded copy of an encoder-decoder. Later changes to the model are not followed."""
+    Attributes:
+        batch_pixels: Small windows run in batches of up to this many pixels.
+    """
 
-    def __init__(self, model: nn.Module, *, amp: bool = False, compile: bool = False) -> None:
-        self.model: Any = inference_copy(model)
-        self.device = next(model.parameters()).device
-        self.amp = amp
-        unpadded: Any = copy.copy(self.model.data_preprocessor)
-        unpadded.test_cfg = None  # windows are padded later
-        self.unpadded: Callable[[dict], dict] = unpadded
-        if compile:
-            compile_core(self.model)
+    setup: Setup
+    device: torch.device
+    batch_pixels: int
 
-    @staticmethod
-    def supports(model: nn.Module) -> bool:
-        """Whether the model predicts as stock `EncoderDecoder` does, from `encode_decode` on."""
-        return (
-            isinstance(model, EncoderDecoder)
-            and not overrides(model, EncoderDecoder, *_REPLACED)
-            and not hooked(model)
-            and stock(model.data_preprocessor, SegDataPreProcessor)
-        )
+    def logits(self, batch: Tensor) -> Tensor:
+        """The network itself: a normalised batch to logits of any size, (B, C, h, w)."""
+        raise NotImplementedError
 
     @torch.no_grad()
     def __call__(self, pictures: Sequence[Tensor], metas: Sequence[dict]) -> Tensor:
@@ -73,28 +64,25 @@ class Labeller:
             pictures: Each view as the test pipeline gives it: (3, h, w), BGR, not normalised.
             metas: Each view's `ori_shape`, and its `flip` and `flip_direction` if any.
         """
-        heads = self.model.decode_head
-        head: Any = heads[-1] if isinstance(heads, nn.ModuleList) else heads
         views = [self._view(picture, meta) for picture, meta in zip(pictures, metas)]
-        threshold = head.threshold if head.out_channels == 1 else None
-        return label_map(views, classes=head.out_channels, threshold=threshold)
+        return label_map(views, classes=self.setup.channels, threshold=self.setup.threshold)
+
+    @torch.no_grad()
+    def tiles(self, picture: Tensor, meta: dict) -> Iterator[Tile]:
+        """The same labels for one view, with their probabilities, a tile at a time."""
+        view = self._view(picture, meta)
+        for rows in view.down:
+            band = widen(view.fetch(rows.source))
+            if band.isnan().any():
+                raise FloatingPointError('the network gave NaN logits')
+            for columns in view.across:
+                logits = expand(band[..., columns.source], rows, columns).transpose(1, 2)
+                labels, probabilities = self.setup.labels(logits), self.setup.probabilities(logits)
+                yield Tile((rows.target, columns.target), labels[0], probabilities[0])
 
     def normalise(self, picture: Tensor) -> Tensor:
         """(3, h, w) BGR to the network's input, (1, 3, h, w)."""
-        return self.unpadded(dict(inputs=[picture]))['inputs']
-
-    def logits(self, batch: Tensor) -> Tensor:
-        """Logits for a normalised batch, at the head's own size where the head allows it."""
-        head = self.model.decode_head
-        plain = (
-            isinstance(head, BaseDecodeHead)
-            and not overrides(head, BaseDecodeHead, 'predict', 'predict_by_feat')
-            and not overrides(self.model, EncoderDecoder, 'encode_decode')
-        )
-        with torch.autocast(self.device.type, half_precision(self.device), enabled=self.amp):
-            if plain:
-                return head(self.model.extract_feat(batch))
-            return self.model.encode_decode(batch, [dict(img_shape=batch.shape[2:])] * len(batch))
+        return self.setup.normalise(picture[None].to(self.device), rgb=False)
 
     def window_logits(
         self, picture: Tensor, corners: Sequence[tuple[int, int]], size: tuple[int, int]
@@ -104,32 +92,13 @@ class Labeller:
         for top, left in corners:
             x = self.normalise(picture[:, top : top + size[0], left : left + size[1]])
             padding = (0, size[1] - x.shape[3], 0, size[0] - x.shape[2])
-            windows.append(F.pad(x, padding, value=self.model.data_preprocessor.pad_val))
+            windows.append(F.pad(x, padding, value=self.setup.pad_value))
         return self.logits(torch.cat(windows))
 
-    def _windows(self, shape: Sequence[int]) -> list[Windows]:
-        padding = self.model.data_preprocessor.test_cfg or {}
-        multiple = padding.get('size_divisor') or 1
-        shape = [
-            max(-(-length // multiple) * multiple, least)
-            for length, least in zip(shape, padding.get('size') or (0, 0))
-        ]
-        cfg = self.model.test_cfg or {}
-        mode = cfg.get('mode', 'whole')
-        if mode not in ('whole', 'slide'):
-            raise ValueError(f"model.test_cfg.mode is {mode!r}, not 'whole' or 'slide'")
-        if mode == 'whole':
-            if shape[0] * shape[1] <= cfg.get('tile_above', TILE_ABOVE):
-                return [Windows((0,), length) for length in shape]
-            cfg = {**TILING, **cfg}
-        if any(stride > size for size, stride in zip(cfg['crop_size'], cfg['stride'])):
-            raise ValueError('model.test_cfg.stride is larger than crop_size, which leaves gaps')
-        return [Windows.cover(*axis) for axis in zip(shape, cfg['crop_size'], cfg['stride'])]
-
     def _view(self, picture: Tensor, meta: dict) -> View:
-        down, across = self._windows(picture.shape[1:])
-        budget = 2**18 if self.device.type == 'cpu' else 2**22
-        batch_size = max(budget // (down.size * across.size), 1)
+        size, corners = self.setup.tiling.windows(torch.tensor(picture.shape[1:]))
+        down, across = (_Windows(tuple(x.tolist()), int(n)) for x, n in zip(corners, size))
+        batch_size = max(self.batch_pixels // (down.size * across.size), 1)
 
         def window_row(number: int) -> Tensor:
             """The logits of one row of windows, side by side: (1, h, C, windows * w)."""
@@ -147,9 +116,9 @@ class Labeller:
         flipped = meta.get('flip_direction') if meta.get('flip') else None
         blocks = [
             _blocks(
-                Axis(source, windows.size, self.model.align_corners),
+                Axis(source, windows.size, self.setup.align_corners),
                 windows.starts,
-                Axis(length, int(original), self.model.align_corners),
+                Axis(length, int(original), self.setup.align_corners),
                 flipped in (direction, 'diagonal'),
                 tile,
                 torch.promote_types(mosaic.dtype, torch.float32),
@@ -165,6 +134,42 @@ class Labeller:
             )
         ]
         return View(mosaic, *blocks)
+
+
+class Labeller(WindowLabeller):
+    """Wraps a folded copy of an encoder-decoder. Later changes to the model are not followed."""
+
+    def __init__(self, model: nn.Module, *, amp: bool = False, compile: bool = False) -> None:
+        self.model: Any = inference_copy(model)
+        self.setup = Setup.of(self.model)
+        self.device = next(model.parameters()).device
+        self.batch_pixels = 2**18 if self.device.type == 'cpu' else 2**22
+        self.amp = amp
+        if compile:
+            compile_core(self.model)
+
+    @staticmethod
+    def supports(model: nn.Module) -> bool:
+        """Whether the model predicts as stock `EncoderDecoder` does, from `encode_decode` on."""
+        return (
+            isinstance(model, EncoderDecoder)
+            and not overrides(model, EncoderDecoder, *_REPLACED)
+            and not hooked(model)
+            and stock(model.data_preprocessor, SegDataPreProcessor)
+        )
+
+    def logits(self, batch: Tensor) -> Tensor:
+        """Logits for a normalised batch, at the head's own size where the head allows it."""
+        head = self.model.decode_head
+        plain = (
+            isinstance(head, BaseDecodeHead)
+            and not overrides(head, BaseDecodeHead, 'predict', 'predict_by_feat')
+            and not overrides(self.model, EncoderDecoder, 'encode_decode')
+        )
+        with torch.autocast(self.device.type, half_precision(self.device), enabled=self.amp):
+            if plain:
+                return head(self.model.extract_feat(batch))
+            return self.model.encode_decode(batch, [dict(img_shape=batch.shape[2:])] * len(batch))
 
 
 class _Mosaic:

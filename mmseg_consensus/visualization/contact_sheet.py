@@ -6,7 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from .drawing import legend, overlay, save_grid
+from .drawing import overlay, overlay_legend, save_grid
 
 _COLUMNS, _PICTURES, _SIDE = 4, 12, 480
 
@@ -35,4 +35,4 @@ def draw_contact_sheet(datasets: dict[str, Any], path: Path) -> None:
         tiles[place] = title, np.pad(tile, spare, constant_values=255)
     rows = [dict(tiles[start : start + _COLUMNS]) for start in range(0, len(tiles), _COLUMNS)]
     shown = sorted(present & set(range(len(classes)))) or [0]
-    save_grid(rows, legend(shown, classes, palette, 375 * len(rows[0])), path)
+    save_grid(rows, overlay_legend(shown, classes, palette, 375 * len(rows[0])), path)

@@ -1,6 +1,7 @@
 """Colouring label maps, and saving pictures."""
 
 import functools
+import io
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -27,8 +28,13 @@ def colour(labels: np.ndarray, palette: Palette) -> np.ndarray:
 
 
 def overlay(rgb: np.ndarray, labels: np.ndarray, palette: Palette) -> np.ndarray:
+    """The picture, tinted. A black class, such as the background, is left as it is."""
     painted = colour(labels, palette)
-    return cv2.addWeighted(rgb, 0.5, painted, 0.5, 0, dst=painted)
+    cv2.addWeighted(rgb, 0.5, painted, 0.5, 0, dst=painted)
+    black = (_table(palette).max(1) == 0).astype(np.uint8)
+    if black.any():
+        cv2.copyTo(rgb, cv2.LUT(labels.astype(np.uint8, copy=False), black), painted)
+    return painted
 
 
 @functools.lru_cache(maxsize=8)
@@ -65,12 +71,20 @@ def legend(
     return np.vstack(lines)
 
 
-def save_mask(labels: np.ndarray, palette: Palette, path: Path) -> None:
+def overlay_legend(
+    labels: Iterable[int], classes: Sequence[str], palette: Palette, width: int
+) -> np.ndarray:
+    names = [name + ' (not painted)' * (not any(rgb)) for name, rgb in zip(classes, palette)]
+    return legend(labels, names, palette, width)
+
+
+def mask_png(labels: np.ndarray, palette: Palette) -> bytes:
     """A PNG of class ids that viewers show in the palette's colours."""
     mask = Image.fromarray(labels)
     mask.putpalette(_table(palette).tobytes())
-    with atomic(path, durable=False) as file:
-        mask.save(file, 'PNG', compress_level=1)
+    file = io.BytesIO()
+    mask.save(file, 'PNG', compress_level=1)
+    return file.getvalue()
 
 
 def plain(text: str) -> str:
