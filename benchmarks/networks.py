@@ -17,17 +17,15 @@ from mmseg_consensus import Segmenter
 from mmseg_consensus.apis.predict import predict
 from mmseg_consensus.checkpoints.file import write_checkpoint
 from mmseg_consensus.datasets.scenes import scene
-from mmseg_consensus.inference.graph import WholePicture, to_onnx
-from mmseg_consensus.inference.labeller import Labeller
 from mmseg_consensus.inference.optimise import half_precision, use_channels_last
 from tests.helpers import samples
 
 from .common import NANET, OCRNET, Row, Setting, agree, backward
 
-SMALL = ('nanet_r18_320x384_4k_camvid', 'cfnet_r18_320x384_4k_camvid')
+SMALL = 'nanet_r18_320x384_4k_camvid'
 
 
-def _as_given(setting: Setting, name: str, options: dict[str, Any] | None = None) -> Any:
+def as_given(setting: Setting, name: str, options: dict[str, Any] | None = None) -> Any:
     """A network whose test pipeline does not resize."""
     model, cfg = setting.network(name, options)
     del cfg.test_pipeline[1], cfg.test_dataloader.dataset.pipeline[1]
@@ -58,7 +56,7 @@ def inference(setting: Setting) -> Iterator[Row]:
         ('NANet-HR48, sliding windows', (600, 850), {}, slide),
         ('NANet-HR48', (64, 64), {}, {}),
     ):
-        model, peer = _as_given(setting, NANET, own | shared), _as_given(setting, OCRNET, shared)
+        model, peer = as_given(setting, NANET, own | shared), as_given(setting, OCRNET, shared)
         rgb = scene(np.random.default_rng(0), *setting.size(*size))[0]
         bgr = rgb[..., ::-1].copy()
         for label, amp, peer_amp in _precisions(setting):
@@ -96,7 +94,7 @@ def training(setting: Setting) -> Iterator[Row]:
 
 def folder(setting: Setting) -> Iterator[Row]:
     """Loading one checkpoint, then masks and overlays for each file."""
-    model, size = _as_given(setting, SMALL[0]), setting.size(120, 160)
+    model, size = as_given(setting, SMALL), setting.size(120, 160)
     with tempfile.TemporaryDirectory() as scratch:
         root, rng = Path(scratch), np.random.default_rng(0)
         meta = dict(classes=list('abcdefghijk'), palette=rng.integers(256, size=(11, 3)))
@@ -122,20 +120,3 @@ def folder(setting: Setting) -> Iterator[Row]:
                 stock(str(root / 'in'), out_dir=str(root / 'peer'))
 
         yield Row('`predict`, 200 files of {}x{}'.format(*size), ours, peer, in_torch=False)
-
-
-def onnx(setting: Setting) -> Iterator[Row]:
-    """ONNX Runtime on the CPU, against the same network in our PyTorch path."""
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.add_session_config_entry('session.intra_op.allow_spinning', '0')  # torch runs next
-    for name, size in ((SMALL[0], (540, 720)), (SMALL[1], (540, 720)), (NANET, (512, 1024))):
-        model = _as_given(setting, name).cpu()
-        ours = Segmenter(model, model.cfg, {}, amp=False, compile=False)
-        session = onnxruntime.InferenceSession(to_onnx(WholePicture(Labeller(model))), options)
-        rgb = scene(np.random.default_rng(0), *setting.size(*size))[0]
-        run = partial(session.run, ['labels'], dict(image=rgb[None]))
-        agree(torch.from_numpy(run()[0][0]), torch.from_numpy(ours(rgb)))
-        label = 'ONNX Runtime, `{}`, {}x{}'.format('_'.join(name.split('_')[:2]), *rgb.shape[:2])
-        yield Row(label, run, partial(ours, rgb), in_torch=False)

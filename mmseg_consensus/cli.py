@@ -30,7 +30,9 @@ _SHARED: dict[str, dict[str, Any]] = {
         type=int, metavar='N', help="the bits of data in 16-bit pictures (default: the model's)"
     ),
     '--scale': dict(
-        type=float, metavar='F', help="resize by this factor, in place of the model's rule; for crops"
+        type=float,
+        metavar='F',
+        help="resize by this factor, in place of the model's rule; for crops",
     ),
     '--import': dict(
         dest='imports',
@@ -101,7 +103,9 @@ def build_parser() -> argparse.ArgumentParser:
     add('--minutes', type=float, metavar='N', help='size the schedule to end in about this time')
     add('--resume', action='store_true', help="carry on from the work dir's last checkpoint")
 
-    add = command('test', 'score a checkpoint', 'run --split val --work-dir scores', f'{_RUN} --scale')
+    add = command(
+        'test', 'score a checkpoint', 'run --split val --work-dir scores', f'{_RUN} --scale'
+    )
     add('config', help=f'{_CONFIG}; or, alone, {_ANY_MODEL}')
     add('checkpoint', nargs='?', help=_ANY_MODEL)
     add('--config', dest='config_file', **_SHARED['--config'])
@@ -124,7 +128,10 @@ def build_parser() -> argparse.ArgumentParser:
     add('--confidence', action='store_true', help="also map the probability of each pixel's class")
 
     add = command(
-        'export', 'write a model as ONNX, and check it', 'run --out model.onnx', '--import --config --scale'
+        'export',
+        'write a model as ONNX, and check it',
+        'run --out model.onnx',
+        '--import --config --scale',
     )
     add('model', help=_MODEL)
     add('--out', metavar='FILE', help='default: model.onnx')

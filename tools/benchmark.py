@@ -16,7 +16,7 @@ from mmengine.logging import MMLogger
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import mmseg_consensus  # noqa: F401  # isort: skip  (first, so that MMSeg's import is quiet)
-from benchmarks import networks, parts
+from benchmarks import deployment, networks, parts
 from benchmarks.common import Setting
 from mmseg_consensus.console import calm
 from mmseg_consensus.profiling.measure import peak_bytes, seconds
@@ -26,7 +26,7 @@ GROUPS = {
     for rows in (
         *(parts.head_inference, parts.head_training, networks.inference, networks.training),
         *(parts.transforms, parts.units, parts.non_local, parts.loss, parts.metric),
-        *(networks.folder, networks.onnx),
+        *(networks.folder, deployment.zoo, deployment.hr48),
     )
 }
 

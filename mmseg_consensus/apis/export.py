@@ -24,11 +24,17 @@ from ..datasets.pictures import MAX_PIXELS
 from ..datasets.scenes import scene
 from ..engine.scoring import dataset_for, layout, portable, score
 from ..errors import UserError
-from ..files import atomic
 from ..inference.graph import Frame, trace_network
 from ..inference.int8 import calibration_window, quantise
 from ..inference.labeller import Labeller
-from ..inference.onnx_file import Metadata, OnnxLabeller, is_onnx, open_session, require_onnx
+from ..inference.onnx_file import (
+    Metadata,
+    OnnxLabeller,
+    is_onnx,
+    open_session,
+    require_onnx,
+    write_onnx,
+)
 from ..inference.segmenter import Segmenter, load
 from ..inference.setup import NEVER, Tiling
 from ..inference.sizing import Sizing
@@ -36,6 +42,7 @@ from ..inference.sizing import Sizing
 AGREEMENT = 0.999
 MOST_LOST = 0.5  # mIoU, to int8
 _CALIBRATION_PICTURES = 32
+_MOST_GROWTH = 12  # of the trial picture's sides
 
 
 def _bare(segmenter: Segmenter) -> Segmenter:
@@ -52,7 +59,7 @@ def _trial_shapes(frame: Frame) -> list[tuple[int, ...]]:
         return [(1, *frame.size)]
     tiling = frame.setup.tiling
     growth = max((tiling.tile_above / (201 * 333)) ** 0.5, tiling.crop_size[1] / 333) * 1.1
-    growth = (growth if tiling.tile_above <= 2**21 else 1) / frame.sizing.factor
+    growth = min((growth if tiling.tile_above <= 2**21 else 1) / frame.sizing.factor, _MOST_GROWTH)
     return [(1, max(round(201 * growth), 1), max(round(333 * growth), 1)), (2, 96, 71)]
 
 
@@ -82,15 +89,13 @@ def _exporting(model: str | Path, advice: str) -> Iterator[None]:
         raise UserError(f'{model} does not export: {str(error)[:300]}{advice}') from error
 
 
-def _datasets(
-    segmenter: Segmenter, model: str | Path, data: str | Path | None
-) -> dict[str, dict]:
+def _datasets(segmenter: Segmenter, model: str | Path, data: str | Path | None) -> dict[str, dict]:
     """The model's splits. A stored config leaves out train, which is read from its text."""
     cfg = segmenter.cfg.to_dict()
     if not cfg.get('train_dataloader'):
         stored = parse_config(read_checkpoint(locate(model))['meta'].get('cfg', ''))
-        if loader := stored.get('train_dataloader'):
-            cfg['train_dataloader'] = dict(dataset=layout(loader['dataset']))
+        if (loader := stored.get('train_dataloader')) and (train := layout(loader['dataset'])):
+            cfg['train_dataloader'] = dict(dataset=train)
     return split_datasets(customise(Config(cfg), data=data))
 
 
@@ -111,8 +116,7 @@ def _int8(network: Any, metadata: Metadata, train: Any, val: Any) -> tuple[Any, 
     return small, '\n'.join(lines)
 
 
-def _refuse_what_no_graph_holds(segmenter: Segmenter, model: str | Path, *, bare: bool) -> bool:
-    """Returns whether the graph can hold all of the test pipeline. Only a bare one need not."""
+def _refuse_what_no_graph_holds(segmenter: Segmenter, model: str | Path, *, bare: bool) -> None:
     if not isinstance(segmenter.labeller, Labeller):
         raise UserError(
             f'{model} cannot be exported: its segmentor or data preprocessor has its own way to '
@@ -124,7 +128,6 @@ def _refuse_what_no_graph_holds(segmenter: Segmenter, model: str | Path, *, bare
             f'{model} is tested with {others[0]}, which the graph cannot hold. For the network '
             'alone, in float32, give --bare, and take that step yourself.'
         )
-    return not others
 
 
 def export(
@@ -150,8 +153,6 @@ def export(
         int8: Quantise, with the train and val splits of `data` or of the model's own dataset.
     """
     require_onnx()
-    import onnx
-
     if Path(out).suffix != '.onnx':
         raise UserError(f'{out} should end in .onnx.')
     if is_onnx(model):
@@ -162,7 +163,7 @@ def export(
         raise UserError(f'--size has 1 to {MAX_PIXELS:,} pixels, not {size[0]}x{size[1]}.')
     calm(MMLogger.get_current_instance())
     segmenter = load(model, imports=imports, config=config, device='cpu', scale=scale)
-    complete = _refuse_what_no_graph_holds(segmenter, model, bare=bare and not int8)
+    _refuse_what_no_graph_holds(segmenter, model, bare=bare and not int8)
     splits = []
     if int8:  # before the slow work, since the data may be missing
         datasets = _datasets(segmenter, model, data)
@@ -170,20 +171,18 @@ def export(
         splits.append(dataset_for(segmenter, model, datasets, 'val'))
     expected = _bare(segmenter) if bare else segmenter
     frame = Frame(expected.sizing, expected.labeller.setup, size)
-    metadata = Metadata(
-        classes=segmenter.classes,
-        palette=segmenter.palette,
-        picture_bits=segmenter.bits,
-        resize=segmenter.sizing if complete else None,
-        setup=segmenter.labeller.setup,
+    metadata = replace(
+        segmenter.metadata(),
         bare=bare,
+        size=size,
         window=frame.window,
         precision='int8' if int8 else 'float32',
         splits=portable(split_datasets(segmenter.cfg.to_dict())),
     )
 
+    advice = '' if size else '\nA network that is tied to one size, such as Swin, needs --size HxW.'
+
     def checked(network: Any, reference: Segmenter) -> tuple[Any, float]:
-        advice = '' if size else '\nA network that is tied to one size needs --size HxW.'
         with _exporting(model, advice):
             graph = frame.around(network)
             share = _agreement(graph, frame, reference)
@@ -193,7 +192,7 @@ def export(
             )
         return graph, share
 
-    with _exporting(model, ''):
+    with _exporting(model, advice):
         network = trace_network(segmenter.labeller, frame.window)
     graph, share = checked(network, expected)
     lines = [f'Wrote {out}.']
@@ -204,9 +203,7 @@ def export(
         lines.insert(0, scores)
     if not logits:
         del graph.graph.output[1]
-    onnx.helper.set_model_props(graph, metadata.entries())
-    with atomic(Path(out)) as file:
-        file.write(graph.SerializeToString())
+    write_onnx(graph, metadata, Path(out))
 
     reference = 'the bare network' if bare else '`predict`' + ' on this file' * int8
     lines[-1] += f' ONNX Runtime agrees with {reference} on {share:.2%} of pixels.'
@@ -215,5 +212,7 @@ def export(
     if bare:
         lines.append("The resize and the windows are left to you: see the file's metadata.")
     if segmenter.bits:
-        lines.append(f'It was trained on {segmenter.bits}-bit data: give it the top 8 of those bits.')
+        lines.append(
+            f'It was trained on {segmenter.bits}-bit data: give it the top 8 of those bits.'
+        )
     return '\n'.join(lines)

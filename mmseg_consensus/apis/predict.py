@@ -183,8 +183,8 @@ def predict(
         lines.append(segmenter.sizing.copy_note('Each of these is') + listing(list(copies)))
     if spared := [str(out / name) for name in results.spared]:
         lines.append(
-            'These were spared, since they are not as `predict` wrote them. Delete one to have it '
-            f'made again.{listing(spared, most=len(spared))}'
+            'These were spared, since they are not as `predict` wrote them. The other results show '
+            f"the model's own labels. Delete a file to have it made again.{listing(spared, most=len(spared))}"
         )
     if failures:
         raise UserError('\n'.join([*lines, f'These failed:{listing(failures, most=20)}']))

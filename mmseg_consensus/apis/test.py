@@ -110,7 +110,10 @@ def _onnx_config(
     except (AttributeError, LookupError, TypeError):
         splits = {}
     if split not in splits:
-        raise UserError(f'{source} does not know a {split} split inside {data}: give {instead}.')
+        raise UserError(
+            f'{source} does not know a {split} split inside {data}: give {instead}. '
+            'A dataset type of your own needs --import MODULE.'
+        )
     return Config({f'{name}_dataloader': dict(dataset=leaf) for name, leaf in splits.items()})
 
 

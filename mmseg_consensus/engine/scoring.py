@@ -21,12 +21,15 @@ _PATHS = ('ann_file', 'img_suffix', 'seg_map_suffix')
 _KEPT = ('type', 'data_root', 'data_prefix', 'reduce_zero_label', 'ignore_index', *_PATHS)
 
 
-def layout(dataset: dict) -> dict:
-    """What a dataset config says of its files and labels, with no pipeline and nothing to run."""
+def layout(dataset: dict) -> dict | None:
+    """What a dataset config says of its files and labels, with no pipeline and nothing to run.
+
+    It is `None` for a type that is not registered, which building would try to import.
+    """
     leaf = leaves(dataset)[0]
+    if leaf['type'] not in DATASETS.module_dict:
+        return None
     kept = {key: leaf[key] for key in _KEPT if key in leaf}
-    if kept['type'] not in DATASETS.module_dict:
-        raise UserError(f'The dataset type {kept["type"]!r} is not registered: add --import MODULE.')
     if any(step.get('reduce_zero_label') for step in nodes(leaf.get('pipeline'))):
         kept['reduce_zero_label'] = True
     # MMEngine opens any text in a metainfo as a file.
@@ -38,7 +41,8 @@ def portable(datasets: dict[str, dict]) -> dict[str, dict]:
     """The layouts of the val and test splits, less their root and any that reach outside it."""
     splits = {}
     for split in datasets.keys() & {'val', 'test'}:
-        kept = layout(datasets[split])
+        if not (kept := layout(datasets[split])):
+            continue
         kept.pop('data_root', None)
         paths = [*(kept.get('data_prefix') or {}).values(), *(kept.get(key) for key in _PATHS)]
         names = [str(path) for path in paths if path]

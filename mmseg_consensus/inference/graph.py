@@ -133,9 +133,8 @@ class Frame:
         size, resized, window, starts = self.fixed or self._plan(torch._shape_as_tensor(image)[1:3])
         x = image if self.sizing == Sizing() else _resize(image, size, resized)
         x = self.setup.normalise(x.float().permute(0, 3, 1, 2), rgb=True)
-        tiling = self.setup.tiling
-        if tiling.pad_multiple > 1 or any(tiling.pad_to):
-            spare = tiling.padded(resized) - resized
+        if self.setup.tiling.pads:
+            spare = self.setup.tiling.padded(resized) - resized
             x = F.pad(x, [0, spare[1], 0, spare[0]], value=self.setup.pad_value)  # type: ignore[list-item]
         if not self.tiled:
             return x
@@ -148,6 +147,9 @@ class Frame:
         """The network's output for `before(image)`, to labels (B, H, W) and logits (B, C, H, W)."""
         size, resized, window, starts = self.fixed or self._plan(torch._shape_as_tensor(image)[1:3])
         source = scores.shape[-2:]
+        if self.sizing == Sizing() and not (self.tiled or self.setup.tiling.pads):
+            logits = self._stretch(scores, (size[0], size[1]))
+            return self.setup.labels(logits), logits
         if self.tiled:  # side by side, as one map
             scores = scores.view(starts[0].shape[0], -1, *scores.shape[1:])
             scores = scores.permute(2, 3, 0, 4, 1, 5).flatten(4, 5).flatten(2, 3)
@@ -157,6 +159,9 @@ class Frame:
         logits = down.T @ (scores @ across)
         return self.setup.labels(logits), logits
 
+    def _stretch(self, x: Tensor, size: Any) -> Tensor:
+        return F.interpolate(x, size, mode='bilinear', align_corners=self.setup.align_corners)
+
     def _matrix(self, source: Any, window: Any, starts: Tensor, resized: Any, size: Any) -> Tensor:
         """One axis's upsampling, averaging, unpadding and resizing back: (n * source, size).
 
@@ -164,8 +169,7 @@ class Frame:
         """
 
         def stretch(x: Tensor, length: Any) -> Tensor:
-            shape, aligned = (x.shape[0], length), self.setup.align_corners
-            return F.interpolate(x[None, None], shape, mode='bilinear', align_corners=aligned)[0, 0]
+            return self._stretch(x[None, None], (x.shape[0], length))[0, 0]
 
         index = torch.arange(source)
         upsample = stretch((index[:, None] == index).float(), window)  # (source, window)

@@ -42,7 +42,9 @@ def calibration_window(
     window = fixed or setup.tiling.windows(size.clamp(max=_SIDE))[0].tolist()
     top, left = (rng.integers(max(side - part, 0) + 1) for side, part in zip(size.tolist(), window))
     x = picture[None, :, top : top + window[0], left : left + window[1]]
-    return F.interpolate(setup.normalise(x, rgb=False), window, mode='bilinear').contiguous().numpy()
+    return (
+        F.interpolate(setup.normalise(x, rgb=False), window, mode='bilinear').contiguous().numpy()
+    )
 
 
 def _folded(network: Any) -> Any:
@@ -77,6 +79,10 @@ def _measure(graph: Any, names: list[str], batches: Iterable[np.ndarray]) -> dic
     }
 
 
+def _groups(conv: Any) -> int:
+    return next((setting.i for setting in conv.attribute if setting.name == 'group'), 1)
+
+
 class _Rewriter:
     """Builds the quantised graph, a node at a time."""
 
@@ -105,11 +111,21 @@ class _Rewriter:
             self.rounded[name] = self._add('DequantizeLinear', f'{name}/rounded', integers, *grid)
         return self.rounded[name]
 
+    def _widened(self, source: str, spare: int, name: str) -> str:
+        """A rounded activation, with more channels."""
+        integers, pads = f'{source}/uint8', np.array([0, 0, 0, 0, 0, spare, 0, 0], np.int64)
+        wide = self._add('Pad', f'{name}/padded', integers, pads)
+        return self._add('DequantizeLinear', f'{name}/wide', wide, f'{integers}/1', f'{integers}/2')
+
     def layer(self, node: Any) -> None:
         """Gives a convolution or a matrix product integer inputs, weights and bias."""
         source, name = node.input[0], node.output[0]
         node.input[0] = self.activation(source)
         weight, axis = self.weights[node.input[1]], int(node.op_type == 'MatMul')
+        if node.op_type == 'Conv' and (spare := -weight.shape[1] % 4) and _groups(node) == 1:
+            # The quick kernels take channels in fours, which a picture's three are not.
+            weight = np.pad(weight, [(0, 0), (0, spare), (0, 0), (0, 0)])
+            node.input[0] = self._widened(source, spare, name)
         others = tuple(i for i in range(weight.ndim) if i != axis)
         bias = self.weights[node.input[2]] if len(node.input) > 2 else np.zeros(1, np.float32)
         least = np.abs(bias) / self.steps[source] / 2**30 + 1e-12  # so that the bias fits 32 bits

@@ -6,7 +6,7 @@ A file is data. It cannot make us load a library of operators, or open another f
 import importlib.util
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from torch import Tensor
 
 from ..datasets.depth import BITS
 from ..errors import UserError
+from ..files import atomic
 from .graph import PIXELS, network_in
 from .labeller import WindowLabeller
 from .setup import Setup, Tiling
@@ -58,7 +59,8 @@ class Metadata:
     Attributes:
         resize: The model's rule. It is `None` if the model has steps that no graph can hold.
         bare: Whether the graph leaves out `resize`, and the tiling in `setup`.
-        window: The only size that the network takes, if the graph's size is fixed.
+        size: The only size of picture that the graph takes, if that is fixed.
+        window: The only size that the network in such a graph takes.
         splits: Where each labelled split lies in a dataset's folder, for `test`.
     """
 
@@ -67,10 +69,11 @@ class Metadata:
     picture_bits: int | None
     resize: Sizing | None
     setup: Setup
-    bare: bool
-    window: Sequence[int] | None
-    precision: str
-    splits: dict[str, dict]
+    bare: bool = False
+    size: Sequence[int] | None = None
+    window: Sequence[int] | None = None
+    precision: str = 'float32'
+    splits: dict[str, dict] = field(default_factory=dict)
 
     def entries(self) -> dict[str, str]:
         fields = dict(asdict(self), format_version=FORMAT_VERSION)
@@ -107,9 +110,9 @@ class OnnxLabeller(WindowLabeller):
         self.metadata, self.setup = metadata, metadata.setup
 
     def logits(self, batch: Tensor) -> Tensor:
-        window = self.metadata.window
-        if window and list(window) != list(batch.shape[2:]):
-            raise ValueError('the ONNX file was exported with --size, for another size of picture')
+        size, window = self.metadata.size, self.metadata.window
+        if size and window and list(window) != list(batch.shape[2:]):
+            raise ValueError('the ONNX file was exported with --size {}x{}'.format(*size))
         try:
             return torch.from_numpy(self.session.run(None, {PIXELS: batch.contiguous().numpy()})[0])
         except Exception as error:  # the runtime's errors share no other base
@@ -119,10 +122,18 @@ class OnnxLabeller(WindowLabeller):
 def parts_of(message: Any) -> Iterator[Any]:
     """A protobuf message, and all those inside it."""
     yield message
-    for field, value in message.ListFields():
-        if field.message_type is not None:
+    for kind, value in message.ListFields():
+        if kind.message_type is not None:
             for part in [value] if hasattr(value, 'ListFields') else value:
                 yield from parts_of(part)
+
+
+def write_onnx(model: Any, metadata: Metadata, path: Path) -> None:
+    import onnx
+
+    onnx.helper.set_model_props(model, metadata.entries())
+    with atomic(path) as file:
+        file.write(model.SerializeToString())
 
 
 def read_onnx(path: Path) -> OnnxLabeller:

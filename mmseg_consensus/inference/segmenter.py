@@ -28,7 +28,7 @@ from ..datasets.depth import BITS, DEPTHS
 from ..datasets.pictures import Picture, read_bgr
 from ..errors import UserError
 from .labeller import Labeller, Tile
-from .onnx_file import OnnxLabeller, is_onnx, read_onnx
+from .onnx_file import Metadata, OnnxLabeller, is_onnx, read_onnx
 from .sizing import settle, trained_sizes
 from .stock_labeller import StockLabeller
 
@@ -91,6 +91,12 @@ class Segmenter:
         meta = dict(classes=stored.classes, palette=stored.palette)
         meta |= {BITS: stored.picture_bits if bits is None else bits}  # type: ignore[dict-item]
         return cls(labeller, Config({}), meta, scale=scale)
+
+    def metadata(self) -> Metadata:
+        """What an ONNX file of this model needs, for `of_onnx` to give the same answers."""
+        whole = all(step is self.sizing for step in self.resize.transforms)
+        resize = self.sizing if whole else None
+        return Metadata(self.classes, self.palette, self.bits, resize, self.labeller.setup)
 
     def __call__(self, picture: Picture) -> np.ndarray:
         return self.label_bgr(*self._read_and_tell(picture))

@@ -55,6 +55,10 @@ class Tiling:
         except (IndexError, TypeError, ValueError) as error:
             raise UserError(f'model.test_cfg cannot be used: {error}.') from None
 
+    @property
+    def pads(self) -> bool:
+        return self.pad_multiple > 1 or any(self.pad_to)
+
     def padded(self, size: Tensor) -> Tensor:
         return torch.maximum(size + -size % self.pad_multiple, torch.tensor(self.pad_to))
 

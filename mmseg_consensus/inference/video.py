@@ -17,7 +17,7 @@ from ..errors import UserError
 SUFFIXES = ('.avi', '.m4v', '.mkv', '.mov', '.mp4', '.mpeg', '.mpg', '.webm', '.wmv')
 _MATROSKA, _ASF = b'\x1a\x45\xdf\xa3', b'\x30\x26\xb2\x75'
 _SEGMENT, _ASF_DATA = b'\x18\x53\x80\x67', b'\x36\x26\xb2\x75'
-_MP4_BOXES = b'ftyp moov mdat moof free skip wide uuid meta styp sidx'.split()  # noqa: SIM905
+_MP4_BOXES = b'ftyp moov mdat moof free skip wide uuid meta styp sidx'.split()
 _RETRIES = 1000  # frames past one that cannot be read
 _TAIL = 4096  # bytes
 

@@ -11,23 +11,15 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image
 
+from ..checkpoints.sources import checksum
 from ..files import atomic
-from .drawing import Palette, colour, legend, mask_png, overlay, overlay_legend
+from .drawing import Palette, mask_png, overlay, overlay_legend
 from .spreadsheet import as_text, csv_bytes
 
 # A line of JSON for each file written: its name and checksum. Release 0.1.0 left it empty.
 RECORD = '.mmseg-consensus-results'
 _AREAS = 'areas.csv'
-
-
-def _checksum(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open('rb') as file:
-        while chunk := file.read(2**20):
-            digest.update(chunk)
-    return digest.hexdigest()
 
 
 def _pixels_by_class(labels: np.ndarray, classes: int) -> list[int]:
@@ -37,13 +29,8 @@ def _pixels_by_class(labels: np.ndarray, classes: int) -> list[int]:
     return np.sum(counts, axis=0).ravel()[:classes].tolist()
 
 
-def _overlay_file(painted: np.ndarray, name: str) -> tuple[str, bytes]:
-    suffix = '.jpg' if max(painted.shape) <= 65500 else '.png'  # JPEG's limit
-    return f'overlays/{name}{suffix}', cv2.imencode(suffix, painted)[1].tobytes()
-
-
 class Results:
-    """Masks, overlays, confidence maps and `areas.csv`. Files are named by their path in the folder.
+    """Masks, overlays, confidence maps and `areas.csv`, each named by its path in the folder.
 
     Attributes:
         spared: The files that were left alone, since they are not as we wrote them.
@@ -62,29 +49,29 @@ class Results:
             with suppress(TypeError, ValueError):  # the line of a run that was killed
                 self.written.update([json.loads(line)])
 
-    def _record(self, name: str, checksum: str) -> None:
-        if self.written.get(name) != checksum:
-            self.written[name] = checksum
+    def _record(self, name: str, digest: str) -> None:
+        if self.written.get(name) != digest:
+            self.written[name] = digest
             with self.recording, (self.folder / RECORD).open('a') as file:
-                file.write('\n' + json.dumps([name, checksum]))
+                file.write('\n' + json.dumps([name, digest]))
 
-    def _is_ours(self, name: str, *also: str) -> bool:
+    def _is_ours(self, name: str, new: str | None = None) -> bool:
+        """Whether the file is as we wrote it, or has the checksum of what would replace it."""
         path = self.folder / name
-        return path.is_file() and _checksum(path) in (self.written.get(name), *also)
+        return path.is_file() and checksum(path) in (self.written.get(name), new)
 
-    def _may_write(self, name: str, *also: str) -> bool:
-        """A file that has one of the other checksums may go too: it is what would replace it."""
-        if os.path.lexists(self.folder / name) and not self._is_ours(name, *also):
+    def _may_write(self, name: str, new: str | None = None) -> bool:
+        if os.path.lexists(self.folder / name) and not self._is_ours(name, new):
             self.spared.append(name)
             return False
         return True
 
     def _write(self, name: str, content: bytes) -> None:
-        checksum = hashlib.sha256(content).hexdigest()
-        if self._may_write(name, checksum):
+        digest = hashlib.sha256(content).hexdigest()
+        if self._may_write(name, digest):
             with atomic(self.folder / name, durable=False) as file:
                 file.write(content)
-            self._record(name, checksum)
+            self._record(name, digest)
 
     def _remove(self, name: str) -> None:
         if self._may_write(name):
@@ -97,7 +84,7 @@ class Results:
     def save_maps(
         self, name: str, row: str, labels: np.ndarray, confidence: np.ndarray | None
     ) -> None:
-        """A mask, its row of areas, and its confidence map. With none, an older one would mislead."""
+        """A mask, its areas and its confidence map. With no new map, an older one would mislead."""
         self._write(f'masks/{name}.png', mask_png(labels, self.palette))
         self.areas[as_text(row)] = _pixels_by_class(labels, len(self.classes))
         if confidence is not None:
@@ -106,29 +93,18 @@ class Results:
             self._remove(f'confidence/{name}.png')
 
     def save_picture(
-        self, name: str, row: str, bgr: np.ndarray, labels: np.ndarray, confidence: np.ndarray | None
+        self,
+        name: str,
+        row: str,
+        bgr: np.ndarray,
+        labels: np.ndarray,
+        confidence: np.ndarray | None,
     ) -> None:
-        if f'masks/{name}.png' not in self.written:
-            self._adopt_unrecorded(name, bgr)
         self.save_maps(name, row, labels, confidence)
         present = np.flatnonzero(self.areas[as_text(row)]).tolist()
-        self._write(*_overlay_file(self.painted(bgr, labels, present), name))
-
-    def _adopt_unrecorded(self, name: str, bgr: np.ndarray) -> None:
-        """Release 0.1.0 kept no checksums. Its pair is untouched if the mask gives the overlay."""
-        mask = f'masks/{name}.png'
-        with suppress(OSError, LookupError, TypeError, ValueError, cv2.error):
-            with Image.open(self.folder / mask) as picture:
-                labels, palette = np.asarray(picture), np.reshape(picture.getpalette(), (-1, 3))  # type: ignore[arg-type]
-            colours = palette[:, ::-1].tolist()
-            present = np.flatnonzero(_pixels_by_class(labels, 256)).tolist()
-            strip = legend(present, self.classes, colours, bgr.shape[1])
-            tinted = cv2.addWeighted(bgr, 0.5, colour(labels, colours), 0.5, 0)
-            pair = [(mask, mask_png(labels, palette.tolist()))]
-            pair.append(_overlay_file(np.vstack([tinted, strip]), name))
-            checksums = {file: hashlib.sha256(content).hexdigest() for file, content in pair}
-            if all(self._is_ours(*entry) for entry in checksums.items()):
-                self.written.update(checksums)
+        painted = self.painted(bgr, labels, present)
+        suffix = '.jpg' if max(painted.shape) <= 65500 else '.png'  # JPEG's limit
+        self._write(f'overlays/{name}{suffix}', cv2.imencode(suffix, painted)[1].tobytes())
 
     @contextmanager
     def overlay_video(self, name: str) -> Iterator[Path]:
@@ -139,9 +115,9 @@ class Results:
         partial = target.with_name(f'.{target.stem}.{os.getpid()}.partial.mp4')
         try:
             yield partial
-            if partial.exists() and self._may_write(name, checksum := _checksum(partial)):
+            if partial.exists() and self._may_write(name, digest := checksum(partial)):
                 partial.replace(target)
-                self._record(name, checksum)
+                self._record(name, digest)
         finally:
             partial.unlink(missing_ok=True)
 

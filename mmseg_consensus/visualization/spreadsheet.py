@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterable, Sequence
 
 _WORDS = re.compile(r'(?!(true|false)$|[a-z]{3,9}[-/ ]\d+$)[^\W\d_]', re.IGNORECASE)
-_FILE_NAME = re.compile(r'\w.*\.[a-z]\w+$', re.IGNORECASE)
+_FILE_NAME = re.compile(r'\w.*\.[a-z]{2}\w+$', re.IGNORECASE)
 
 
 def as_text(text: str) -> str:
-    """Marks what would be taken for a formula, as '+ICT' is, or a value, as '1,3' and 'TRUE' are."""
+    """Marks what would be read as a formula, like '+ICT', or a value, like '1,3' or 'TRUE'."""
     return text if _WORDS.match(text) or _FILE_NAME.match(text) else f"'{text}"
 
 
