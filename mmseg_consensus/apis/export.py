@@ -212,7 +212,5 @@ def export(
     if bare:
         lines.append("The resize and the windows are left to you: see the file's metadata.")
     if segmenter.bits:
-        lines.append(
-            f'It was trained on {segmenter.bits}-bit data: give it the top 8 of those bits.'
-        )
+        lines.append(f'It was trained on {segmenter.bits}-bit data: give it the top 8 bits.')
     return '\n'.join(lines)

@@ -24,7 +24,7 @@ _Label = Callable[[np.ndarray, Path], tuple[np.ndarray, np.ndarray | None]]
 
 
 def _plan(inputs: Sequence[str | Path], out: Path) -> tuple[str, dict[Path, str]]:
-    """The inputs' common folder, and each file with the name of its results: its path below that."""
+    """The inputs' common folder, and each file's path below that, which names its results."""
     given = [Path(os.path.abspath(path)) for path in inputs]
     results = [(out / part).resolve() for part in ('masks', 'overlays', 'confidence')]
 
@@ -184,7 +184,8 @@ def predict(
     if spared := [str(out / name) for name in results.spared]:
         lines.append(
             'These were spared, since they are not as `predict` wrote them. The other results show '
-            f"the model's own labels. Delete a file to have it made again.{listing(spared, most=len(spared))}"
+            "the model's own labels. Delete a file to have it made again."
+            + listing(spared, most=len(spared))
         )
     if failures:
         raise UserError('\n'.join([*lines, f'These failed:{listing(failures, most=20)}']))

@@ -9,6 +9,7 @@ from typing import Any
 from mmcv.cnn import ConvModule
 from mmseg.models.backbones import HRNet, ResNet
 from mmseg.models.backbones.resnet import BasicBlock, Bottleneck
+from mmseg.models.utils import Upsample
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.utils.fusion import fuse_conv_bn_weights
@@ -46,8 +47,17 @@ def inference_copy(model: nn.Module) -> nn.Module:
                     norm.bias,
                 )
                 setattr(module, name, nn.Identity())
+        for name, layer in module._modules.items():
+            module._modules[name] = _for_any_size(layer)
     use_channels_last(model)
     return model
+
+
+def _for_any_size(layer: Any) -> Any:
+    """MMSeg's `Upsample`, as in HRNet, would tie a traced graph to one size. Torch's does not."""
+    if type(layer) is Upsample and not hooked(layer) and layer.scale_factor in (2, 4, 8, 16, 32):
+        return nn.Upsample(None, layer.scale_factor, layer.mode, layer.align_corners)
+    return layer
 
 
 def _foldable(conv: nn.Module, norm: Any) -> bool:

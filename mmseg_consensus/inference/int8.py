@@ -20,8 +20,8 @@ from .graph import PIXELS, SCORES, as_model
 from .onnx_file import open_session, parts_of, session_options
 from .setup import Setup
 
-# Without VNNI, an x86 CPU adds pairs of products in 16 bits, and saturates. Since 2 * 255 * 64 fits,
-# such weights give the same sums on every CPU.
+# Without VNNI, an x86 CPU adds pairs of products in 16 bits, and saturates. Since 2 * 255 * 64
+# fits, such weights give the same sums on every CPU.
 WEIGHT_LIMIT = 64
 _TAIL = 1e-4  # the share of an activation's values that may be clipped, at each end
 _SAMPLES = 2**16  # of each activation, from each picture
@@ -148,8 +148,8 @@ def _worth_quantising(node: Any, weight: np.ndarray, shape: tuple[int, ...], cla
 def quantise(network: Any, batches: Iterable[np.ndarray], *, classes: int) -> Any:
     """The network in int8, with ranges from normalised batches.
 
-    Convolutions hand integers on, through the ReLUs, sums and poolings between them. Matrix products
-    give floats, so norms, GELUs and a transformer's residual stream keep their precision.
+    Convolutions hand integers on, through the ReLUs, sums and poolings between them. Matrix
+    products give floats, so norms, GELUs and a transformer's residual stream keep their precision.
     """
     from onnx import NodeProto, helper, numpy_helper
 

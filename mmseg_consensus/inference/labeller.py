@@ -27,7 +27,7 @@ _REPLACED = (
 
 
 class Tile(NamedTuple):
-    """A part of a picture: its rows and columns, labels (h, w) and probabilities (classes, h, w)."""
+    """A part of a picture: where it lies, its labels (h, w) and probabilities (classes, h, w)."""
 
     where: tuple[slice, slice]
     labels: Tensor
