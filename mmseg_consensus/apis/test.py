@@ -121,7 +121,7 @@ def _test_onnx(
     segmenter: Segmenter, source: str | Path, cfg: Config, split: str, out: str | Path | None
 ) -> dict[str, float]:
     calm(MMLogger.get_current_instance())
-    options: dict[str, Any] = dict(output_dir=out and str(out))
+    options: dict[str, Any] = dict(output_dir=out and str(out), iou_metrics=['mIoU', 'mDice'])
     for metric in nodes(cfg.get(f'{split}_evaluator')):
         options |= {key: metric[key] for key in ('iou_metrics', 'ignore_index') if key in metric}
     dataset = dataset_for(segmenter, source, split_datasets(cfg), split)
