@@ -53,8 +53,9 @@ def randomise(module):
     with torch.no_grad():
         for name, layer in module.named_modules():
             if isinstance(layer, _BatchNorm):
-                layer.weight.uniform_(0.3, 0.9)
-                layer.bias.normal_(0, 0.2)
+                if layer.affine:
+                    layer.weight.uniform_(0.3, 0.9)
+                    layer.bias.normal_(0, 0.2)
                 layer.running_mean.normal_(0, 0.2)
                 layer.running_var.uniform_(0.8, 1.5)
             elif name.endswith(('conv_seg', 'conv_cate')):
@@ -95,7 +96,11 @@ def samples(labels):
     return [SegDataSample(gt_sem_seg=PixelData(data=label[None])) for label in labels]
 
 
-def segmentor(network, *, classes=5, backbone=None, head=None, **model):
+def segmentor(network, **options):
+    return build_model(segmentor_config(network, **options))
+
+
+def segmentor_config(network, *, classes=5, backbone=None, head=None, **model):
     """A small NANet or CFNet."""
     resnet = dict(type='ConsensusResNet', depth=18, stem_channels=8, base_channels=8)
     kind = dict(type='NAHead')
@@ -119,7 +124,7 @@ def segmentor(network, *, classes=5, backbone=None, head=None, **model):
     )
     config = Config(dict(model=cfg))
     config.merge_from_dict(dict(model=model))
-    return build_model(config)
+    return config
 
 
 def weights(path):

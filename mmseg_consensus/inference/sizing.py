@@ -145,15 +145,19 @@ def trained_sizes(meta: dict) -> dict | None:
     """The sizes of a checkpoint's training pictures, from its `meta`.
 
     Release 0.1.0 did not record them. Where its folder recipe shrank the pictures, it did so until
-    the median had 2**19 pixels, or 2**21 for ResNet-50. Their shape is taken as 4:3.
+    the median had 2**19 pixels, or 2**21 for ResNet-50. Their shape is taken as 4:3. A factor
+    that training did not share is the user's own, and says nothing of the pictures.
     """
     if recorded := (meta.get('dataset_meta') or {}).get(SIZES):
         return recorded
     try:
         settings = parse_config(meta['cfg'])
-        dataset, backbone = settings['val_dataloader']['dataset'], settings['model']['backbone']
-        factor = dataset['pipeline'][1]['scale_factor']
-        if dataset['type'] != 'FolderDataset' or not 0 < factor < 1:
+        factor = settings['val_dataloader']['dataset']['pipeline'][1]['scale_factor']
+        train, backbone = settings['train_dataloader']['dataset'], settings['model']['backbone']
+        rescale = dict(
+            type='RandomRescale', ratio_range=(round(0.75 * factor, 4), round(1.5 * factor, 4))
+        )
+        if not 0 < factor < 1 or rescale not in train['pipeline']:
             return None
     except (LookupError, SyntaxError, TypeError, ValueError, RecursionError):
         return None

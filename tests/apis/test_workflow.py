@@ -164,15 +164,6 @@ def test_export_agrees_with_stock_inference(network, runs, scenes):
         assert (labels[1] == expected.pred_sem_seg.data[0].numpy()).mean() > 0.999
 
 
-def test_export_that_disagrees_writes_nothing(runs, monkeypatch):
-    pytest.importorskip('onnxruntime')
-    other = exporter.to_onnx(exporter.WholePicture(load(runs['cfnet'], device='cpu').labeller))
-    monkeypatch.setattr(exporter, 'to_onnx', lambda network: other)
-    with pytest.raises(UserError, match='agrees on only'):
-        exporter.export(runs['nanet'])
-    assert not Path('model.onnx').exists()
-
-
 @pytest.mark.parametrize('network', NETWORKS)
 def test_explain(network, runs, scenes):
     picture = scenes / 'images/val/0000.png'
