@@ -11,7 +11,7 @@ from torch import Tensor
 from .tensors import widen
 
 
-def _bins(length: int, sizes: Sequence[int], like: Tensor) -> Tensor:
+def pooling_matrix(length: int, sizes: Sequence[int], like: Tensor) -> Tensor:
     """Adaptive average pooling to each size along one axis, as a (sum of sizes, length) matrix."""
     cell, size = torch.tensor([(i, s) for s in sizes for i in range(s)], device=like.device).T
     first, end = cell * length // size, ((cell + 1) * length + size - 1) // size
@@ -25,9 +25,9 @@ def pyramid_pool(x: Tensor, sizes: Sequence[int]) -> Tensor:
     if not sizes:
         return x.flatten(2).transpose(1, 2)
     batch, channels, height, width = x.shape
-    rows = _bins(height, sizes, x).expand(batch, -1, -1) @ x.permute(0, 2, 3, 1).flatten(2)
+    rows = pooling_matrix(height, sizes, x).expand(batch, -1, -1) @ x.permute(0, 2, 3, 1).flatten(2)
     rows = rows.view(batch, -1, width, channels)  # (B, sum of sizes, W, C)
-    levels = zip(_bins(width, sizes, x).split(list(sizes)), rows.split(list(sizes), dim=1))
+    levels = zip(pooling_matrix(width, sizes, x).split(list(sizes)), rows.split(list(sizes), dim=1))
     return torch.cat([(bins @ level).flatten(1, 2) for bins, level in levels], dim=1)
 
 

@@ -82,10 +82,9 @@ class ConcatConv:
         start, stop = (0, self.height) if rows == WHOLE else (rows.start, rows.stop)
         read = WHOLE if rows == WHOLE else down.reach(start - taps // 2, stop + taps // 2)
         x = take_rows(x, read)
+        batch, channels, h, w = x.shape  # read later, it would cost an int8 graph a transpose
         if kernel is not None:
-            x = F.conv2d(x, kernel)
-        batch, _, h, w = x.shape
-        channels = x.shape[1] // taps**2
+            x, channels = F.conv2d(x, kernel), kernel.shape[0] // taps**2
 
         # Gathering whole rows of a matrix is a plain copy, so each transpose is made on the ids.
         index, matrices = tiles(across, 0, self.width, taps=taps, like=x)
