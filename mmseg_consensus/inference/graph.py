@@ -6,58 +6,22 @@ The graph has three parts. What comes before and after the network has names tha
 Shapes: B batch, C logits a pixel, (H, W) the picture, n windows along an axis.
 """
 
-import inspect
-import io
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from .labeller import Labeller
 from .setup import NEVER, Setup
 from .sizing import Sizing
+from .tracing import OPSET, trace
 
-OPSET = 17
 FRAME = 'frame/'
 PIXELS, SCORES = 'network_input', 'network_output'
 _TRACED = (160, 224)
 _WEIGHT_ONE = 2048  # OpenCV's bilinear weights have 11 bits
-
-
-class _Function(nn.Module):
-    def __init__(self, function: Callable, owner: nn.Module | None) -> None:
-        super().__init__()
-        self.forward, self.owner = function, owner  # type: ignore[method-assign]
-
-
-def _trace(
-    function: Callable,
-    inputs: dict[str, Tensor],
-    outputs: Sequence[str],
-    free: dict[str, dict[int, str]] | None,
-    owner: nn.Module | None = None,
-) -> Any:
-    """A function as an ONNX model. The tracer is used since torch 2.1 has no other exporter."""
-    import onnx
-
-    file = io.BytesIO()
-    has_choice = 'dynamo' in inspect.signature(torch.onnx.export).parameters
-    with warnings.catch_warnings(), torch.no_grad():
-        warnings.simplefilter('ignore')  # sizes baked in by the tracer are what `export` checks
-        torch.onnx.export(
-            _Function(function, owner).eval(),
-            tuple(inputs.values()),
-            file,  # type: ignore[arg-type]
-            input_names=list(inputs),
-            output_names=list(outputs),
-            dynamic_axes=free,
-            opset_version=OPSET,
-            **({'dynamo': False} if has_choice else {}),  # type: ignore[arg-type]
-        )
-    return onnx.load_from_string(file.getvalue())
 
 
 def _axes(name: str, *axes: int) -> dict[int, str]:
@@ -69,7 +33,7 @@ def trace_network(labeller: Labeller, window: Sequence[int] | None = None) -> An
     """The network alone, for one window of a fixed size or for any batch of any size."""
     example = torch.zeros(1, 3, *window) if window else torch.zeros(2, 3, *_TRACED)
     free = None if window else {name: _axes(f'{name}_', 2, 3) for name in (PIXELS, SCORES)}
-    return _trace(labeller.logits, {PIXELS: example}, [SCORES], free, labeller.model)
+    return trace(labeller.logits, {PIXELS: example}, [SCORES], free, labeller.model)
 
 
 def _taps(source: Tensor, target: Tensor) -> list[tuple[Tensor, Tensor]]:
@@ -188,11 +152,11 @@ class Frame:
         source = [dim.dim_value or 8 for dim in dims]
         scores = torch.zeros(*windows.shape[:-3], self.setup.channels, *source)
         free = dict(image=_axes('', 1, 2))
-        first = _trace(self.before, dict(image=image), ['out'], None if self.size else free)
+        first = trace(self.before, dict(image=image), ['out'], None if self.size else free)
         free['scores'] = {axis: f'scores_{axis}' for axis in range(scores.ndim)}
         if self.size:
             del free['image']
-        last = _trace(self.after, dict(image=image, scores=scores), ['labels', 'logits'], free)
+        last = trace(self.after, dict(image=image, scores=scores), ['labels', 'logits'], free)
 
         def link(source: str, target: str) -> Any:
             return helper.make_node('Identity', [source], [target], f'{FRAME}{source}>{target}')

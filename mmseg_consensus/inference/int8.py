@@ -56,7 +56,7 @@ def _folded(network: Any) -> Any:
         options = session_options()
         options.graph_optimization_level = GraphOptimizationLevel.ORT_ENABLE_BASIC  # plain ONNX
         options.optimized_model_filepath = str(Path(scratch, 'folded.onnx'))
-        open_session(network, options)
+        open_session(network, options, disabled_optimizers=['MatMulAddFusion'])  # keeps MatMuls
         return onnx.load(options.optimized_model_filepath).graph
 
 

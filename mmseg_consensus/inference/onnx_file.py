@@ -44,11 +44,11 @@ def session_options() -> Any:
     return options
 
 
-def open_session(model: Any, options: Any = None) -> Any:
+def open_session(model: Any, options: Any = None, **settings: Any) -> Any:
     import onnxruntime
 
     return onnxruntime.InferenceSession(
-        model.SerializeToString(), options or session_options(), ['CPUExecutionProvider']
+        model.SerializeToString(), options or session_options(), ['CPUExecutionProvider'], **settings
     )
 
 

@@ -154,10 +154,8 @@ def trained_sizes(meta: dict) -> dict | None:
         settings = parse_config(meta['cfg'])
         factor = settings['val_dataloader']['dataset']['pipeline'][1]['scale_factor']
         train, backbone = settings['train_dataloader']['dataset'], settings['model']['backbone']
-        rescale = dict(
-            type='RandomRescale', ratio_range=(round(0.75 * factor, 4), round(1.5 * factor, 4))
-        )
-        if not 0 < factor < 1 or rescale not in train['pipeline']:
+        ratios = round(0.75 * factor, 4), round(1.5 * factor, 4)
+        if not 0 < factor < 1 or train['pipeline'][2]['ratio_range'] != ratios:
             return None
     except (LookupError, SyntaxError, TypeError, ValueError, RecursionError):
         return None

@@ -106,17 +106,25 @@ def test_convnext_takes_any_size():
     assert_as_stock(model, (64, 96), (250, 131))
 
 
-@pytest.mark.parametrize(
-    'backbone',
-    [
-        dict(type='SwinTransformer', depths=[2, 1, 1, 1], window_size=4),
-        dict(type='MixVisionTransformer', num_layers=[1] * 4),
-    ],
-    ids=['swin', 'mit'],
-)
-def test_a_transformer_exports_at_a_fixed_size(backbone):
-    backbone = dict(backbone, embed_dims=8, num_heads=[1, 2, 4, 8])
-    model = saved(backbone=backbone, steps=[resize(scale=(120, 80))])
+STOCK = dict(embed_dims=8, num_heads=[1, 2, 4, 8])
+TRANSFORMERS = {
+    'swin under upernet': dict(
+        backbone=dict(STOCK, type='SwinTransformer', depths=[2, 1, 1, 1], window_size=4),
+        head=dict(type='UPerHead', in_index=[0, 1, 2, 3], pool_scales=(1, 2, 3)),
+    ),
+    'mit': dict(backbone=dict(STOCK, type='MixVisionTransformer', num_layers=[1] * 4)),
+    'vit': dict(
+        backbone=dict(type='ConsensusTimm', name='test_vit', pretrained=False),
+        head=dict(in_channels=[64] * 3, in_index=[0, 1, 2]),
+    ),
+}
+
+
+@pytest.mark.parametrize('name', TRANSFORMERS)
+def test_a_transformer_exports_at_a_fixed_size(name):
+    if name == 'vit':
+        pytest.importorskip('timm')
+    model = saved(**TRANSFORMERS[name], steps=[resize(scale=(240, 80))])
     export('model.pth', logits=True, size=(151, 83))
     assert_as_stock(model, (151, 83), batch=1)
     shape = onnxruntime.InferenceSession('model.onnx').get_inputs()[0].shape
