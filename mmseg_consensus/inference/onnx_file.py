@@ -40,6 +40,7 @@ def session_options() -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # errors are raised as well
     options.intra_op_num_threads = torch.get_num_threads()
+    options.enable_mem_pattern = False  # it keeps a second copy of the working memory
     options.add_session_config_entry('session.intra_op.allow_spinning', '0')
     return options
 
