@@ -26,7 +26,11 @@ def numbered_checkpoints(folder: Path, template: str = 'iter_{}.pth') -> list[Pa
 
 
 def checksum(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+    digest = hashlib.sha256()
+    with path.open('rb') as file:
+        while chunk := file.read(2**20):
+            digest.update(chunk)
+    return digest.hexdigest()
 
 
 def read_index(path: Path) -> list[dict]:

@@ -12,6 +12,7 @@ from prettytable import PrettyTable
 
 from ..files import write_text
 from ..visualization.drawing import plain, save_figure
+from ..visualization.spreadsheet import as_text
 from .spec import Run, Variant
 
 _NOTE = (
@@ -62,10 +63,7 @@ def _csv(rows: list[dict[str, Any]]) -> str:
     writer = csv.DictWriter(text, list(rows[0]))
     writer.writeheader()
     for row in rows:
-        # A spreadsheet would take '+ICT' for a formula, and '1,3' or 'TRUE' for a value.
-        name = row['variant']
-        safe = name[:1].isalpha() and not re.match(r'(?i)(true|false)$|[a-z]{3,9}[-/ ]\d+$', name)
-        writer.writerow(row | {'variant': name if safe else f"'{name}"})
+        writer.writerow(row | {'variant': as_text(row['variant'])})
     return '\ufeff' + text.getvalue()  # the mark makes Excel read UTF-8
 
 
