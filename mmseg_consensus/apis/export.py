@@ -211,6 +211,11 @@ def export(
     lines.append(f'Input: image, uint8 RGB ({shape}, 3). Output: labels{", logits" * logits}.')
     if bare:
         lines.append("The resize and the windows are left to you: see the file's metadata.")
+    elif segmenter.sizing.trained:
+        lines.append(
+            'As in `predict`, a picture far smaller than the training ones is enlarged. For crops, '
+            f'export with --scale {segmenter.sizing.factor:g}.'
+        )
     if segmenter.bits:
         lines.append(f'It was trained on {segmenter.bits}-bit data: give it the top 8 bits.')
     return '\n'.join(lines)

@@ -49,7 +49,10 @@ def open_session(model: Any, options: Any = None, **settings: Any) -> Any:
     import onnxruntime
 
     return onnxruntime.InferenceSession(
-        model.SerializeToString(), options or session_options(), ['CPUExecutionProvider'], **settings
+        model.SerializeToString(),
+        options or session_options(),
+        ['CPUExecutionProvider'],
+        **settings,
     )
 
 

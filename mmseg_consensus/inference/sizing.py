@@ -119,6 +119,10 @@ def settle(steps: list, trained: dict | None, scale: float | None = None) -> Siz
     if scale is not None and not 0 < scale < math.inf:
         raise UserError(f'--scale is a factor above 0, not {scale}.')
     place, stored = next(((i, s) for i, s in enumerate(map(_read, steps)) if s), (0, None))
+    if not stored and (own := [step for step in steps if 'Resize' in type(step).__name__]):
+        if scale:
+            raise UserError(f'--scale cannot take the place of {own[0]}: change the config.')
+        return Sizing()  # that step decides the size
     sizing = Sizing(factor=scale) if scale else stored or Sizing()
     if trained and not scale and not sizing.box:
         sizing = replace(sizing, trained=trained)

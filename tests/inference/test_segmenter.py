@@ -57,6 +57,14 @@ def test_a_far_smaller_picture_is_a_copy_and_a_larger_one_keeps_its_scale():
     assert 'smaller copy' not in predict('model.pth', ['copy.png'], scale=0.1)
 
 
+def test_another_kind_of_resize_is_left_in_charge():
+    sizes = dict(small=[900, 600], median=[1200, 800])
+    saved(steps=[dict(type='ResizeToMultiple', size_divisor=32)], meta=dict(picture_sizes=sizes))
+    assert seen(load('model.pth'), 60, 90) == (64, 96)
+    with pytest.raises(UserError, match=r'--scale.*ResizeToMultiple'):
+        load('model.pth', scale=2)
+
+
 @pytest.mark.parametrize('edited', [False, True])
 def test_a_checkpoint_with_no_sizes_is_judged_by_its_recipe(edited):
     path = ROOT / 'tests/released/format-1/nanet/iter_4.pth'
