@@ -29,6 +29,7 @@ POLICIES = {
     'shrunk and padded': dict(
         steps=[resize(scale_factor=0.8)], data_preprocessor=dict(test_cfg=dict(size_divisor=8))
     ),
+    'as given, pyramid pooling': dict(head=dict(type='PSPHead', in_channels=16, in_index=1)),
     'windows': dict(
         network='cfnet',
         steps=[resize(scale=(160, 80))],
