@@ -63,7 +63,8 @@ def test(
         segmenter = load(source, amp=amp, compile=compile, scale=scale)
         cfg = read_config(config) if checkpoint else _onnx_config(segmenter, source, data, split)
         cfg = customise(cfg, data=data, options=cfg_options)
-        choose_work_dir(cfg, work_dir, config)
+        cfg.pop('work_dir', None)  # a run's own `metrics.json` is of its checkpoint
+        choose_work_dir(cfg, work_dir, source)
         return _test_onnx(segmenter, source, cfg, split, out)
     if checkpoint is None:
         if str(config).endswith('.py'):

@@ -163,18 +163,19 @@ class Frame:
 
         before, after = f'{FRAME}before/', f'{FRAME}after/'
         first, last = map(compose.add_prefix_graph, (first.graph, last.graph), (before, after))
-        ends, weights = ([f'{before}out'], [f'{after}scores']), [*first.initializer]
+        pixels, logits, weights = f'{before}out', f'{after}scores', [*first.initializer]
         if self.tiled:
             scan = dict(name=f'{FRAME}windows', body=network.graph, num_scan_inputs=1)
-            middle = [helper.make_node('Scan', *ends, **scan)]
+            middle = [helper.make_node('Scan', [pixels], [logits], **scan)]
         else:
-            middle = [link(*ends[0], PIXELS), *network.graph.node, link(SCORES, *ends[1])]
+            middle = [link(pixels, PIXELS), *network.graph.node, link(SCORES, logits)]
             weights += network.graph.initializer
         nodes = [link('image', f'{part}image') for part in (before, after)]
         nodes += [*first.node, *middle, *last.node]
         nodes += [link(f'{after}{name}', name) for name in ('labels', 'logits')]
 
-        batch, *size = (1, *self.size) if self.size else _axes('', 1, 2).values()
+        axes: list = [1, *self.size] if self.size else [*_axes('', 1, 2).values()]
+        batch, *size = axes
         describe = helper.make_tensor_value_info
         graph = helper.make_graph(
             nodes,

@@ -5,6 +5,7 @@ ONNX Runtime's own quantiser keeps every activation of every picture to find a p
 takes gigabytes a picture, so the ranges are measured here.
 """
 
+import math
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -67,7 +68,8 @@ def _measure(graph: Any, names: list[str], batches: Iterable[np.ndarray]) -> dic
     probe = as_model(graph)
     probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names if name != SCORES)
     session, rng = open_session(probe), np.random.default_rng(0)
-    samples, shapes = defaultdict(list), {}
+    samples = defaultdict(list)
+    shapes: dict[str, tuple[int, ...]] = {}
     for batch in batches:
         for name, x in zip(names, session.run(names, {PIXELS: batch})):
             if x.dtype == np.float32 and x.size:
@@ -130,7 +132,7 @@ class _Rewriter:
         bias = self.weights[node.input[2]] if len(node.input) > 2 else np.zeros(1, np.float32)
         least = np.abs(bias) / self.steps[source] / 2**30 + 1e-12  # so that the bias fits 32 bits
         step = np.maximum(np.abs(weight).max(others) / WEIGHT_LIMIT, least).astype(np.float32)
-        parts = [(weight / np.expand_dims(step, others), step, np.int8)]
+        parts: list[tuple] = [(weight / np.expand_dims(step, others), step, np.int8)]
         bias_step = step * np.float32(self.steps[source])
         parts += [(bias / bias_step, bias_step, np.int32)] * (len(node.input) > 2)
         for i, (values, scale, kind) in enumerate(parts, 1):
@@ -141,7 +143,7 @@ class _Rewriter:
 def _worth_quantising(node: Any, weight: np.ndarray, shape: tuple[int, ...], classes: int) -> bool:
     """Classifiers, depthwise filters and layers on a few vectors cost little, and are sensitive."""
     if node.op_type == 'MatMul':
-        return weight.ndim == 2 and weight.shape[1] != classes and np.prod(shape[:-1]) > classes
+        return weight.ndim == 2 and weight.shape[1] != classes and math.prod(shape[:-1]) > classes
     return weight.ndim == 4 and len(weight) != classes and weight.shape[1] > 1 and shape[3] > 1
 
 

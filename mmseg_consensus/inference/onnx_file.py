@@ -97,7 +97,8 @@ class Metadata:
         setup = Setup(**fields['setup'] | dict(tiling=Tiling(**fields['setup']['tiling'])))
         if len(fields['classes']) != max(setup.channels, 2):
             raise ValueError('its classes do not match its logits')
-        return cls(**fields | dict(resize=Sizing(**fields['resize']), setup=setup))
+        fields.update(resize=Sizing(**fields['resize']), setup=setup)
+        return cls(**fields)
 
 
 class OnnxLabeller(WindowLabeller):

@@ -138,4 +138,5 @@ class Results:
                 if next(rows) == heading:
                     earlier = {row[0]: list(map(int, row[1:])) for row in rows}
         areas = sorted((earlier | self.areas).items())
-        self._write(_AREAS, csv_bytes([heading, *([name, *x] for name, x in areas if x)]))
+        table: list[list] = [[name, *counts] for name, counts in areas if counts]
+        self._write(_AREAS, csv_bytes([heading, *table]))

@@ -12,8 +12,8 @@ from mmseg.apis import inference_model, init_model
 from PIL import Image
 
 from mmseg_consensus import UserError, load
-from mmseg_consensus.apis import export as exporter
 from mmseg_consensus.apis.explain import explain
+from mmseg_consensus.apis.export import export
 from mmseg_consensus.apis.predict import predict
 from mmseg_consensus.apis.test import test as score
 from mmseg_consensus.apis.train import train
@@ -150,11 +150,10 @@ def test_the_pixel_limit(runs):
 @pytest.mark.parametrize('network', NETWORKS)
 def test_export_agrees_with_stock_inference(network, runs, scenes):
     onnxruntime = pytest.importorskip('onnxruntime')
-    exporter.export(runs[network], out='model.onnx', logits=True)
+    export(runs[network], out='model.onnx', logits=True)
     session = onnxruntime.InferenceSession('model.onnx')
     stock = init_model(runs[network] / 'config.py', str(locate(runs[network])), device='cpu')
-    stock.cfg.test_pipeline = [step for step in stock.cfg.test_pipeline if step.type != 'Resize']
-    for size in ((96, 64), (411, 290), (13, 9)):
+    for size in ((96, 64), (411, 290), (41, 67)):
         rgb = np.asarray(Image.open(scenes / 'images/val/0001.png').resize(size))
         labels, logits = session.run(None, dict(image=np.stack([rgb, rgb])))
         expected = inference_model(stock, rgb[..., ::-1].copy())

@@ -58,12 +58,14 @@ def test_the_quantised_network_is_close_and_cannot_saturate():
 
 
 def test_one_file_gives_one_answer(runs, scenes):
+    trained = (runs['nanet'] / 'metrics.json').read_bytes()
     report = export(runs['nanet'], int8=True)
     printed = dict(re.findall(r'(float32|int8) +mIoU ([\d.]+), \d+ ms', report))
     own = score('model.onnx', data=scenes, split='val', out='scored')['mIoU']
     assert float(printed['float32']) == pytest.approx(score(runs['nanet'])['mIoU'], abs=0.02)
     assert float(printed['int8']) == pytest.approx(own, abs=0.01)
     assert score(runs['nanet'] / 'config.py', 'model.onnx')['mIoU'] == own
+    assert (runs['nanet'] / 'metrics.json').read_bytes() == trained
 
     predict('model.onnx', [scenes / 'images/val'])
     session, model = onnxruntime.InferenceSession('model.onnx'), load('model.onnx')
