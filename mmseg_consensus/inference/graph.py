@@ -176,7 +176,7 @@ class Frame:
 
         axes: list = [1, *self.size] if self.size else [*_axes('', 1, 2).values()]
         batch, *size = axes
-        describe = helper.make_tensor_value_info
+        describe: Any = helper.make_tensor_value_info
         graph = helper.make_graph(
             nodes,
             'segmenter',

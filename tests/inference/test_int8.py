@@ -57,7 +57,9 @@ def test_the_quantised_network_is_close_and_cannot_saturate():
     assert 2 * 255 * max(np.abs(w.astype(int)).max() for w in weights) < 2**15
 
 
-def test_one_file_gives_one_answer(runs, scenes):
+def test_one_file_gives_one_answer(runs, scenes, monkeypatch):
+    # Five tiny pictures give a score that is noisier than the real limit.
+    monkeypatch.setattr('mmseg_consensus.apis.export.MOST_LOST', 3)
     trained = (runs['nanet'] / 'metrics.json').read_bytes()
     report = export(runs['nanet'], int8=True)
     printed = dict(re.findall(r'(float32|int8) +mIoU ([\d.]+), \d+ ms', report))
