@@ -176,7 +176,7 @@ class Frame:
 
         axes: list = [1, *self.size] if self.size else [*_axes('', 1, 2).values()]
         batch, *size = axes
-        describe: Any = helper.make_tensor_value_info
+        describe = helper.make_tensor_value_info
         graph = helper.make_graph(
             nodes,
             'segmenter',
@@ -208,7 +208,7 @@ def network_in(graph: Any, window: Sequence[int] | None) -> Any:
         [part for part in parts if not part.name.startswith(FRAME)]
         for parts in (graph.node, graph.initializer)
     )
-    shape = [1, 3, *window] if window else ['batch', 3, 'height', 'width']
+    shape: list = [1, 3, *window] if window else ['batch', 3, 'height', 'width']
     pixels = helper.make_tensor_value_info(PIXELS, TensorProto.FLOAT, shape)
     scores = helper.make_tensor_value_info(SCORES, TensorProto.FLOAT, [None] * 4)
     return as_model(helper.make_graph(nodes, 'network', [pixels], [scores], weights))
