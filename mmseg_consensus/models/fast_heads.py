@@ -18,6 +18,7 @@ from ..ops.attention import spatial_weights
 from ..ops.bands import WHOLE, map_bands, row_bands, take_rows
 from ..ops.concat_conv import ConcatConv
 from ..ops.tensors import per_picture_conv
+from ..ops.tuning import tuning
 from .forms import changed_layer, changed_method, ordinary_block, ordinary_conv, overrides, stock
 from .recompute import recompute
 
@@ -68,6 +69,7 @@ def na_outputs(head: Any, maps: list[Tensor]) -> tuple[Tensor, ...]:
     def classify(rows: slice) -> Tensor:
         context = per_picture_conv(take_rows(f_sa, rows), values, head.restore.conv.bias)
         fused = F.conv2d(_finish(head.restore, context), to_context, reader.bias)
+        del context  # before the next map of its size is made
         fused += F.conv2d(take_rows(f_pix, rows), to_pixels)
         return _classify(head, _finish(head.fuse, fused))
 
@@ -83,8 +85,14 @@ def _category(head: Any, maps: Sequence[Tensor], bands: list[slice]) -> Tensor:
     def classify(x: Tensor) -> Tensor:
         return head.conv_cate(_finish(head.category, x))
 
-    # The widest activation of the head is cheaper to normalise twice than to keep.
-    return map_bands(lambda rows: recompute(head.category, classify, conv(rows)), bands)
+    def band(rows: slice) -> Tensor:
+        # The widest activation of the head is cheaper to normalise twice than to keep.
+        if tuning(maps[0].device).keep_category:
+            return recompute(head.category, classify, conv(rows))
+        # The argument tells the second pass which device's autocast to restore.
+        return recompute(head.category, lambda _: classify(conv(rows)), maps[0])
+
+    return map_bands(band, bands)
 
 
 def na_obstacle(head: Any) -> str | None:

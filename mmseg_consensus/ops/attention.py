@@ -3,21 +3,30 @@
 Shapes: B batch, C channels, N classes, L = H * W pixels, S pooled samples.
 """
 
+import functools
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
+from .bands import capturing
 from .tensors import widen
 
 
-def _bins(length: int, sizes: Sequence[int], like: Tensor) -> Tensor:
-    """Adaptive average pooling to each size along one axis, as a (sum of sizes, length) matrix."""
-    cell, size = torch.tensor([(i, s) for s in sizes for i in range(s)], device=like.device).T
+def _bins(length: int, sizes: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
+    cell, size = torch.tensor([(i, s) for s in sizes for i in range(s)], device=device).T
     first, end = cell * length // size, ((cell + 1) * length + size - 1) // size
-    index = torch.arange(length, device=like.device)
-    inside = ((index >= first[:, None]) & (index < end[:, None])).to(like.dtype)
+    index = torch.arange(length, device=device)
+    inside = ((index >= first[:, None]) & (index < end[:, None])).to(dtype)
     return inside / inside.sum(1, keepdim=True)
+
+
+_cached_bins = functools.lru_cache(maxsize=256)(torch.inference_mode(False)(_bins))
+
+
+def pooling_matrix(length: int, sizes: Sequence[int], like: Tensor) -> Tensor:
+    """Adaptive average pooling to each size along one axis, as a (sum of sizes, length) matrix."""
+    return (_bins if capturing() else _cached_bins)(length, tuple(sizes), like.dtype, like.device)
 
 
 def pyramid_pool(x: Tensor, sizes: Sequence[int]) -> Tensor:
@@ -25,9 +34,9 @@ def pyramid_pool(x: Tensor, sizes: Sequence[int]) -> Tensor:
     if not sizes:
         return x.flatten(2).transpose(1, 2)
     batch, channels, height, width = x.shape
-    rows = _bins(height, sizes, x).expand(batch, -1, -1) @ x.permute(0, 2, 3, 1).flatten(2)
+    rows = pooling_matrix(height, sizes, x).expand(batch, -1, -1) @ x.permute(0, 2, 3, 1).flatten(2)
     rows = rows.view(batch, -1, width, channels)  # (B, sum of sizes, W, C)
-    levels = zip(_bins(width, sizes, x).split(list(sizes)), rows.split(list(sizes), dim=1))
+    levels = zip(pooling_matrix(width, sizes, x).split(list(sizes)), rows.split(list(sizes), dim=1))
     return torch.cat([(bins @ level).flatten(1, 2) for bins, level in levels], dim=1)
 
 

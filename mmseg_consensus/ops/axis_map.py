@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from .bilinear import Axis
+from .tuning import tuning
 
 
 class Block(NamedTuple):
@@ -77,8 +78,7 @@ class AxisMap(NamedTuple):
 
 def tile_shape(values_per_pixel: int, device: torch.device) -> tuple[int, int]:
     """Rows and columns of a tile: within a CPU's cache, or large enough to fill a GPU."""
-    budget, side = (5 * 2**18, 128) if device.type == 'cpu' else (2**27, 1024)
-    pixels = budget // values_per_pixel
+    pixels, side = tuning(device).tile_values // values_per_pixel, tuning(device).tile_side
     return min(max(pixels // side, 16), side), side if pixels < 2 * side**2 else 2 * side
 
 

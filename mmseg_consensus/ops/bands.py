@@ -6,6 +6,8 @@ import torch
 import torch._dynamo
 from torch import Tensor
 
+from .tuning import tuning
+
 ROW_MULTIPLE = 16
 WHOLE = slice(None)
 
@@ -20,7 +22,7 @@ def row_bands(like: Tensor) -> list[slice]:
     if capturing():
         return [WHOLE]
     batch, _, height, width = like.shape
-    pixels = 2**12 if like.device.type == 'cpu' else 2**19
+    pixels = tuning(like.device).band_pixels
     step = max(pixels // (batch * width * ROW_MULTIPLE), 1) * ROW_MULTIPLE
     if step >= height:
         return [WHOLE]

@@ -15,9 +15,8 @@ from torch import Tensor
 
 from .bands import WHOLE, take_rows
 from .bilinear import Axis, tiles
+from .tuning import tuning
 
-# Moving one value through memory costs about as much as this many multiply-adds.
-_MOVE_COST = 120
 # Up to here, rearranging the kernel costs more than projecting saves.
 _FEW_PIXELS = 200
 
@@ -31,17 +30,23 @@ class ConcatConv:
         self.height, self.width = maps[0].shape[2:]
         self.taps = int(weight.shape[-1])
         self.bias = bias
+        self.tuning = tuning(weight.device)
         self.align_corners = align_corners
         self.first = maps[0].contiguous(memory_format=torch.channels_last)
         self.fine: list[Tensor] = []
-        self.coarse: list[tuple[Tensor, Tensor]] = []
+        self.coarse: list[tuple[Tensor, Tensor, Tensor | None]] = []
         kernels = weight.split([int(x.shape[1]) for x in maps], dim=1)
         direct = [kernels[0]]
         for x, kernel in zip(maps[1:], kernels[1:]):
             x = x.contiguous(memory_format=torch.channels_last)
             if self._worth_projecting(x):
                 per_tap = kernel.permute(2, 3, 0, 1).flatten(0, 2)  # (k * k * C, channels of x)
-                self.coarse.append((x, per_tap[:, :, None, None]))
+                tap_bias = None
+                if self.bias is not None and self.tuning.merge_biases:
+                    # The centre tap never meets the padding, and upsampling keeps a constant.
+                    others = self.taps**2 // 2 * len(self.bias)
+                    tap_bias, self.bias = F.pad(self.bias, (others, others)), None
+                self.coarse.append((x, per_tap[:, :, None, None], tap_bias))
             else:
                 self.fine.append(x)
                 direct.append(kernel)
@@ -50,8 +55,8 @@ class ConcatConv:
     def output(self, rows: slice = WHOLE) -> Tensor:
         """The output's given rows, (B, C, rows, W)."""
         out = self._direct(rows)
-        for x, kernel in self.coarse:
-            out += self._upsample(x, rows, kernel)
+        for x, kernel, bias in self.coarse:
+            out += self._upsample(x, rows, kernel, bias)
         return out
 
     def _worth_projecting(self, x: Tensor) -> bool:
@@ -59,7 +64,7 @@ class ConcatConv:
         saved = x.shape[1] * self.taps**2 * (1 - ratio**2)
         moved = (self.taps * ratio) ** 2 + self.taps * ratio + 1
         pixels = x.shape[0] * self.height * self.width
-        return bool(pixels > _FEW_PIXELS and saved > _MOVE_COST * moved)
+        return bool(pixels > _FEW_PIXELS and saved > self.tuning.move_cost * moved)
 
     def _direct(self, rows: slice) -> Tensor:
         halo = self.taps // 2
@@ -74,8 +79,14 @@ class ConcatConv:
         x = F.pad(x, (0, 0, halo - (rows.start - read.start), halo - (read.stop - rows.stop)))
         return F.conv2d(x, self.kernel, self.bias, padding=(0, halo))
 
-    def _upsample(self, x: Tensor, rows: slice, kernel: Tensor | None = None) -> Tensor:
+    def _upsample(
+        self, x: Tensor, rows: slice, kernel: Tensor | None = None, bias: Tensor | None = None
+    ) -> Tensor:
         """The given rows of `x` upsampled, and convolved if there is a kernel."""
+        if kernel is None and rows == WHOLE and self.tuning.stock_kernels:
+            size = self.height, self.width
+            resized = F.interpolate(x, size, mode='bilinear', align_corners=self.align_corners)
+            return resized.to(x.dtype)  # autocast resizes in float32
         taps = 1 if kernel is None else self.taps
         down = Axis(x.shape[2], self.height, self.align_corners)
         across = Axis(x.shape[3], self.width, self.align_corners)
@@ -83,7 +94,7 @@ class ConcatConv:
         read = WHOLE if rows == WHOLE else down.reach(start - taps // 2, stop + taps // 2)
         x = take_rows(x, read)
         if kernel is not None:
-            x = F.conv2d(x, kernel)
+            x = F.conv2d(x, kernel, bias)
         batch, _, h, w = x.shape
         channels = x.shape[1] // taps**2
 
