@@ -16,7 +16,7 @@ from mmengine.logging import MMLogger
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import mmseg_consensus  # noqa: F401  # isort: skip  (first, so that MMSeg's import is quiet)
-from benchmarks import networks, parts
+from benchmarks import counts, networks, parts
 from benchmarks.common import Setting
 from mmseg_consensus.console import calm
 from mmseg_consensus.profiling.measure import peak_bytes, seconds
@@ -36,16 +36,21 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument('--device', default='cuda' if torch.cuda.is_available() else 'cpu')
-    parser.add_argument('--only', nargs='+', choices=list(GROUPS), default=list(GROUPS))
+    names = [*GROUPS, 'counts']
+    parser.add_argument('--only', nargs='+', choices=names, default=names)
     parser.add_argument('--scale', type=float, default=1, help="multiplies each input's sides")
     args = parser.parse_args()
     setting = Setting(torch.device(args.device), args.scale)
     torch.backends.cudnn.benchmark = True  # as MMSeg's runtime config has it
     calm(MMLogger.get_current_instance())
+    if 'counts' in args.only:
+        print(*counts.table(), '', sep='\n', flush=True)
+    if not (timed := [group for group in args.only if group in GROUPS]):
+        return
     print(f'torch {torch.__version__} on {args.device}, {torch.get_num_threads()} threads\n')
     print('| Work | Ours (ms) | Peer (ms) | Faster | Ours (MB) | Peer (MB) | Memory |')
     print('|---|---:|---:|---:|---:|---:|---:|')
-    for group in args.only:
+    for group in timed:
         torch.manual_seed(0)
         for row in GROUPS[group](setting):
             with torch.set_grad_enabled(row.training):
