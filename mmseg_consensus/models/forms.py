@@ -16,10 +16,11 @@ from typing import Any
 import torch
 import torch._dynamo
 from mmcv.cnn import ConvModule
+from mmengine.dist import get_world_size
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from ..console import say
+from ..console import say, warn
 
 _HOOKS = ('_forward_hooks', '_forward_pre_hooks', '_backward_hooks', '_backward_pre_hooks')
 _ELEMENTWISE = (nn.Identity, nn.ReLU, nn.ReLU6, nn.LeakyReLU, nn.PReLU, nn.ELU, nn.GELU, nn.SiLU)
@@ -38,6 +39,16 @@ def settle_forms(model: nn.Module) -> None:
     for module in model.modules():
         if hasattr(module, 'obstacle'):
             module.compiled_fast = _checked(module)
+
+
+def warn_of_breaks(model: nn.Module) -> None:
+    """Says so if norms will exchange statistics, which a compiler cannot trace."""
+    norms = sum(isinstance(m, nn.SyncBatchNorm) and m.training for m in model.modules())
+    if norms and get_world_size() > 1:
+        warn(
+            f"--compile breaks the graph at each of the model's {norms} SyncBN layers, so it may "
+            'gain little or nothing. Time some steps without it.'
+        )
 
 
 @torch._dynamo.disable
