@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-from ..models.forms import settle_forms
+from ..models.forms import settle_forms, warn_of_breaks
 from ..models.head import ConsensusHead
 
 
@@ -24,6 +24,7 @@ def _unsafe(conv: nn.Conv2d) -> bool:
 def compile_core(model: nn.Module, **options: object) -> None:
     """Compiles the backbone and our heads. Data samples, losses and optimisers stay outside."""
     settle_forms(model)
+    warn_of_breaks(model)
     targets = [(model.backbone, 'forward')]
     targets += [(m, 'outputs') for m in model.modules() if isinstance(m, ConsensusHead)]
     for module, method in targets:
