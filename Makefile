@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo predict test lint benchmark
+.PHONY: install demo predict test lint benchmark gpu-check
 
 install: .venv/installed
 
@@ -26,3 +26,6 @@ lint: install
 
 benchmark: install
 	$(BIN)/python tools/benchmark.py
+
+gpu-check: install
+	$(BIN)/python tools/gpu_check.py
