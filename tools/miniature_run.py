@@ -19,6 +19,8 @@ CONFIGS = dict(
 )
 SMALL: dict[str, Any] = {
     'model.pretrained': None,
+    # Statistics that lag after four steps could let a deep network's maps outgrow float16.
+    'model.backbone.norm_cfg.momentum': 1.0,
     'model.data_preprocessor.size': (64, 64),
     'train_dataloader.dataset.pipeline.3.crop_size': (64, 64),
     'train_dataloader.dataset.pipeline.2.scale': (128, 64),
