@@ -86,11 +86,11 @@ def test_head_in_mixed_precision(device):
     maps = pyramid(device, 19, 43, torch.float32)
     truth = samples(torch.randint(5, (2, 45, 61), device=device))
 
-    def step(form, amp):
+    def step(form, amp, scale=256):  # as float16 training scales its loss
         with torch.autocast(device.type, half_precision(device), enabled=amp):
             losses = form.loss(maps, truth, None)
         loss = losses['loss_ce'] + losses['cate.loss_ce']
-        return loss.item(), torch.autograd.grad(loss, maps[-1])[0].flatten()
+        return loss.item(), torch.autograd.grad(scale * loss, maps[-1])[0].flatten()
 
     (loss, grad), (expected, expected_grad) = step(head, True), step(plain(head), False)
     assert loss != expected and loss == pytest.approx(expected, rel=0.02)
