@@ -50,7 +50,7 @@ def head_training(batch: int, size: tuple[int, int], classes: int) -> Row:
 
 def head_inference(size: tuple[int, int], *, folded_peer: bool = False) -> Row:
     ours, peer = (model.decode_head for model in _networks(19))
-    first, second = inference_copy(peer) if folded_peer else peer
+    first, second = map(inference_copy, peer) if folded_peer else peer
     return Row(
         '`NAHead` inference, {}x{}{}'.format(*size, ", the peer's BN folded too" * folded_peer),
         partial(inference_copy(ours), _maps(1, size, torch.channels_last)),

@@ -3,17 +3,17 @@
 Tensors on the meta device have shapes and no data, and take the same forms as a GPU's.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch._prims_common import suggest_memory_format
-from torch.fx.experimental import _config
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten
-from torch.utils.flop_counter import flop_registry
+
+from .measure import Work, multiply_adds
 
 aten = torch.ops.aten
 # These launch nothing, though their schemas do not call them views.
@@ -32,13 +32,13 @@ class Counts(NamedTuple):
     multiply_adds: int
 
 
-def count(work: Callable[[], object]) -> Counts:
+def count(work: Work) -> Counts:
     """The counts of the work's second run, when its caches are full."""
-    with _config.patch(meta_nonzero_assume_all_nonzero=True):  # for MMSeg's masked accuracy
+    with _Counter():
+        products = multiply_adds(work, nn.Module())
+    with _Counter() as counter:
         work()
-        with _Counter() as counter:
-            work()
-    return Counts(counter.operations, counter.moved, counter.peak, counter.flops // 2)
+    return Counts(counter.operations, counter.moved, counter.peak, products)
 
 
 def _tensors(tree: Any) -> Iterator[Tensor]:
@@ -65,14 +65,25 @@ def _moved(kind: Any, args: tuple, out: Any) -> int:
     return _size(args) + _size(out)
 
 
+def _unmasked(indices: list[Tensor | None]) -> Iterator[Tensor | None]:
+    """A mask with no data, as in MMSeg's accuracy, is taken to select everything."""
+    for index in indices:
+        if index is not None and index.is_meta and index.dtype == torch.bool:
+            yield from [index.new_empty(index.numel(), dtype=torch.long)] * index.ndim
+        else:
+            yield index
+
+
 class _Counter(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
-        self.operations = self.moved = self.peak = self.flops = 0
+        self.operations = self.moved = self.peak = 0
         self.held: dict[StorageWeakRef, int] = {}
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kind, out = func.overloadpacket, func(*args, **kwargs or {})
+        kind = func.overloadpacket
+        runnable = (args[0], list(_unmasked(args[1]))) if kind is aten.index else args
+        out = func(*runnable, **kwargs or {})
         if func.is_view or not any(True for _ in _tensors(out)):
             return out
         if kind is aten.convolution and torch.channels_last in map(suggest_memory_format, args[:2]):
@@ -89,6 +100,4 @@ class _Counter(TorchDispatchMode):
         if kind is aten.convolution and args[2] is not None:  # cuDNN's bias is added afterwards
             self.operations += 1
             self.moved += 2 * _size(out)
-        if kind in flop_registry:
-            self.flops += flop_registry[kind](*args, **kwargs or {}, out_val=out)
         return out

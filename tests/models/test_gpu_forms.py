@@ -11,10 +11,10 @@ from mmseg_consensus.models.forms import settle_forms
 from mmseg_consensus.ops import tuning
 from mmseg_consensus.ops.bands import row_bands
 from mmseg_consensus.ops.concat_conv import ConcatConv
-from mmseg_consensus.ops.loss import upsampled_cross_entropy
 
 from .. import literal
 from ..helpers import assert_same_function, plain, randomise, samples
+from ..ops.test_ops import assert_stock_cross_entropy
 
 WIDTHS = [6, 8, 200, 384]
 
@@ -105,17 +105,7 @@ def test_loss(device, weighted, spread, align_corners):
     labels = torch.randint(7, (3, 45, 61), device=device)  # two pictures to a tile
     labels[0, :9] = labels[1] = 255
     weight = torch.rand(7).to(logits) if weighted else None
-    logits.requires_grad_()
-    full = F.interpolate(logits, (45, 61), mode='bilinear', align_corners=align_corners)
-    loss, _, correct, count = upsampled_cross_entropy(
-        logits, labels, class_weight=weight, ignore_index=255, align_corners=align_corners
-    )
-    assert_same_function(
-        lambda: loss,
-        lambda: F.cross_entropy(full, labels, weight, ignore_index=255, reduction='sum'),
-        [logits],
-    )
-    assert (correct, count) == ((full.argmax(1) == labels).sum(), (labels != 255).sum())
+    assert_stock_cross_entropy(logits.requires_grad_(), labels, weight, align_corners)
 
 
 def test_a_deterministic_run_keeps_out_of_the_resize_kernel(monkeypatch):

@@ -82,6 +82,10 @@ def test_upsampled_cross_entropy(seed, align_corners):
     labels = torch.randint(classes, (batch, rng.randint(1, 200), rng.randint(1, 300)))
     labels[torch.rand(labels.shape) < 0.2] = 255
     weight = torch.rand(classes, dtype=torch.float64) if seed % 2 else None
+    assert_stock_cross_entropy(logits, labels, weight, align_corners)
+
+
+def assert_stock_cross_entropy(logits, labels, weight, align_corners):
     full = F.interpolate(logits, labels.shape[1:], mode='bilinear', align_corners=align_corners)
     loss, _, correct, count = upsampled_cross_entropy(
         logits, labels, class_weight=weight, ignore_index=255, align_corners=align_corners
