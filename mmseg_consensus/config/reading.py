@@ -12,11 +12,12 @@ from mmengine.model import revert_sync_batchnorm
 from mmseg.registry import MODELS
 from torch import nn
 
-from ..checkpoints.sources import CONFIGS
+from ..checkpoints.file import read_checkpoint
+from ..checkpoints.sources import CONFIGS, locate
 from ..checkpoints.stored_config import stored_config
 from ..console import hush
 from ..datasets.configs import leaves, split_datasets
-from ..datasets.held_out import use_lists_in
+from ..datasets.held_out import follow_split, held_out, use_lists_in
 from ..errors import UserError, building_model
 from .imports import searching
 from .overrides import apply_overrides
@@ -67,6 +68,22 @@ def customise(
                 leaf['data_root'] = os.path.abspath(data)
     apply_overrides(cfg, options or {})
     init_default_scope(cfg.setdefault('default_scope', 'mmseg'))
+    return cfg
+
+
+def scoring_config(
+    cfg: Config,
+    checkpoint: str | Path | None,
+    *,
+    data: str | Path | None,
+    options: dict[str, Any] | None = None,
+) -> Config:
+    """`customise`, for a trained model, whose run may have held out its own val split."""
+    cfg = customise(cfg, data=data, options=options)
+    datasets = split_datasets(cfg)
+    if any(held_out(datasets)):
+        meta = read_checkpoint(locate(checkpoint))['meta'] if checkpoint else {}
+        follow_split(datasets, meta, other_data=data is not None)
     return cfg
 
 

@@ -47,14 +47,14 @@ def is_held_out(leaf: dict) -> bool:
     return leaf.get('type') == 'FolderDataset' and listed.parent.name == _LISTS
 
 
-def _held_out(datasets: dict[str, dict]) -> Iterator[tuple[str, dict]]:
+def held_out(datasets: dict[str, dict]) -> Iterator[tuple[str, dict]]:
     for split, dataset in datasets.items():
         yield from ((split, leaf) for leaf in leaves(dataset) if is_held_out(leaf))
 
 
 def use_lists_in(work_dir: Path, cfg: Any) -> None:
     """Points a config at the lists beside it, since its work dir may have moved."""
-    for _, leaf in _held_out(split_datasets(cfg)):
+    for _, leaf in held_out(split_datasets(cfg)):
         own = work_dir / _LISTS / Path(leaf['ann_file']).name
         if Path(leaf['ann_file']).is_absolute() and own.is_file():
             leaf['ann_file'] = str(own.absolute())
@@ -74,14 +74,13 @@ def follow_split(datasets: dict[str, dict], meta: dict, *, other_data: bool) -> 
         meta: The checkpoint's.
         other_data: Whether the user named the folder, which may then not be the run's own.
     """
-    for split, leaf in _held_out(datasets):
+    for split, leaf in held_out(datasets):
         listed = expected_paths(leaf)['list of names']
         if listed.is_file() and not other_data:
             continue
         found = folder_datasets(leaf['data_root'])
-        leaf['data_prefix'] = (found.get(split) or found.get('val') or found['train'])[
-            'data_prefix'
-        ]
+        nearest = found.get(split) or found.get('val') or found['train']
+        leaf['data_prefix'] = nearest['data_prefix']
         files = files_by_name(expected_paths(leaf)['pictures'])
         if 'val' in found or not files:
             del leaf['ann_file']
