@@ -1,6 +1,6 @@
 """What the benchmark's rows are made of."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import torch
@@ -8,6 +8,7 @@ from mmengine import Config
 from torch import Tensor
 
 from mmseg_consensus.config.reading import build_model, customise, read_config
+from mmseg_consensus.profiling.measure import Work
 from tests.helpers import randomise
 
 NANET = 'nanet_hr48_512x1024_160k_cityscapes'
@@ -15,9 +16,16 @@ OCRNET = 'ocrnet_hr48_512x1024_160k_cityscapes'  # a test shows that this is sto
 
 
 class Row(NamedTuple):
-    name: str
-    ours: Callable[[], object]
-    peer: Callable[[], object]
+    """Works that are timed in turn, so that a peer is timed once for all that share it.
+
+    Attributes:
+        ours: Our works, by the name of their line in the table.
+        tuned: The peer with the easy optimisations that we give ourselves.
+    """
+
+    ours: Mapping[str, Work]
+    peer: Work
+    tuned: Work | None = None
     training: bool = False
     in_torch: bool = True  # memory outside torch's allocator is not seen
 

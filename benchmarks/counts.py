@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from mmseg.models import FCNHead
@@ -12,11 +12,19 @@ from mmseg_consensus.inference.folding import inference_copy
 from mmseg_consensus.inference.optimise import use_channels_last
 from mmseg_consensus.models import CFHead
 from mmseg_consensus.profiling.counts import Counts, count
+from mmseg_consensus.profiling.measure import Work
 from tests.helpers import samples
 
-from .common import NANET, OCRNET, Row, Setting, backward
+from .common import NANET, OCRNET, Setting, backward
 
 META = Setting(torch.device('meta'), 1)
+
+
+class Case(NamedTuple):
+    name: str
+    ours: Work
+    peer: Work
+    training: bool = False
 
 
 def _networks(classes: int) -> tuple[Any, Any]:
@@ -32,7 +40,7 @@ def _maps(batch: int, size: tuple[int, int], layout: torch.memory_format) -> lis
     return [META.randn(*s).contiguous(memory_format=layout).requires_grad_() for s in shapes]
 
 
-def head_training(batch: int, size: tuple[int, int], classes: int) -> Row:
+def head_training(batch: int, size: tuple[int, int], classes: int) -> Case:
     def step(model: Any, maps: list[Tensor]) -> None:
         losses = model._decode_head_forward_train(maps, truth)
         backward(model.parse_losses(losses)[0], model.decode_head, *maps)
@@ -40,7 +48,7 @@ def head_training(batch: int, size: tuple[int, int], classes: int) -> Row:
     ours, peer = _networks(classes)
     use_channels_last(ours)
     truth = samples(META.labels(batch, size, classes))
-    return Row(
+    return Case(
         '`NAHead` training step, {}x{}x{}, {} classes'.format(batch, *size, classes),
         partial(step, ours.train(), _maps(batch, size, torch.channels_last)),
         partial(step, peer.train(), _maps(batch, size, torch.contiguous_format)),
@@ -48,17 +56,17 @@ def head_training(batch: int, size: tuple[int, int], classes: int) -> Row:
     )
 
 
-def head_inference(size: tuple[int, int], *, folded_peer: bool = False) -> Row:
+def head_inference(size: tuple[int, int], *, folded_peer: bool = False) -> Case:
     ours, peer = (model.decode_head for model in _networks(19))
     first, second = map(inference_copy, peer) if folded_peer else peer
-    return Row(
+    return Case(
         '`NAHead` inference, {}x{}{}'.format(*size, ", the peer's BN folded too" * folded_peer),
         partial(inference_copy(ours), _maps(1, size, torch.channels_last)),
         partial(lambda x: second(x, first(x)), _maps(1, size, torch.contiguous_format)),
     )
 
 
-def loss(batch: int, size: tuple[int, int], classes: int) -> Row:
+def loss(batch: int, size: tuple[int, int], classes: int) -> Case:
     def step(head: Any) -> None:
         backward(head.loss_by_feat(logits, truth)['loss_ce'], logits)
 
@@ -69,10 +77,10 @@ def loss(batch: int, size: tuple[int, int], classes: int) -> Row:
         for kind in (CFHead, FCNHead)
     )
     name = 'Loss and accuracy, {}x{}x{}, {} classes'.format(batch, *size, classes)
-    return Row(name, ours, peer, training=True)
+    return Case(name, ours, peer, training=True)
 
 
-def counted(row: Row) -> tuple[Counts, Counts]:
+def counted(row: Case) -> tuple[Counts, Counts]:
     """Ours, and the peer's."""
     with torch.set_grad_enabled(row.training):
         return count(row.ours), count(row.peer)

@@ -13,7 +13,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from mmseg.apis import inference_model
 from PIL import Image
 
 from mmseg_consensus import Segmenter, load
@@ -25,7 +24,7 @@ from mmseg_consensus.inference.int8 import calibration_window, quantise
 from mmseg_consensus.inference.onnx_file import write_onnx
 
 from .common import NANET, OCRNET, Row, Setting, agree
-from .networks import as_given
+from .networks import as_given, stock_labels, tuned_copy
 
 _FILES = 20
 
@@ -59,22 +58,27 @@ def zoo(setting: Setting) -> Iterator[Row]:
         for name in sources.zoo():
             model = load(name, device='cpu')
             files = _exported(model, rgb, folder)
-            for precision, path in files.items():
-                label = f'`{name}` in {precision}, `load()`, 360x480'
-                yield Row(label, partial(load(path), rgb), partial(model, rgb), in_torch=False)
+            works = {
+                f'`{name}` in {precision}, `load()`, 360x480': partial(load(path), rgb)
+                for precision, path in files.items()
+            }
+            yield Row(works, partial(model, rgb), in_torch=False)
             if 'r18' in name:  # the larger networks would take minutes
-                works = (partial(_predict, source, folder) for source in (files['int8'], name))
+                ours, peer = (partial(_predict, source, folder) for source in (files['int8'], name))
                 label = f'`{name}` in int8, `predict`, {_FILES} files'
-                yield Row(label, next(works), next(works), in_torch=False)
+                yield Row({label: ours}, peer, in_torch=False)
 
 
 def hr48(setting: Setting) -> Iterator[Row]:
     """NANet-HR48's files, against stock OCRNet-HR48 in PyTorch."""
     model, peer = (as_given(setting, name).cpu() for name in (NANET, OCRNET))
     rgb = scene(np.random.default_rng(0), *setting.size(512, 1024))[0]
-    stock = partial(inference_model, peer, rgb[..., ::-1].copy())
+    peers = [partial(stock_labels, network, rgb) for network in (peer, tuned_copy(peer))]
     with tempfile.TemporaryDirectory() as scratch:
         files = _exported(Segmenter(model, model.cfg, {}), rgb, Path(scratch))
-        for precision, path in files.items():
-            label = 'NANet-HR48 in {}, `load()`, {}x{}'.format(precision, *rgb.shape[:2])
-            yield Row(label, partial(load(path), rgb), stock, in_torch=False)
+        height, width = rgb.shape[:2]
+        works = {
+            f'NANet-HR48 in {precision}, `load()`, {height}x{width}': partial(load(path), rgb)
+            for precision, path in files.items()
+        }
+        yield Row(works, peers[0], peers[1], in_torch=False)

@@ -1,10 +1,12 @@
 """Rows for whole networks, through the interfaces that users call."""
 
 import contextlib
+import copy
 import io
 import tempfile
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,8 @@ from mmseg_consensus import Segmenter
 from mmseg_consensus.apis.predict import predict
 from mmseg_consensus.checkpoints.file import write_checkpoint
 from mmseg_consensus.datasets.scenes import scene
-from mmseg_consensus.inference.optimise import half_precision, use_channels_last
+from mmseg_consensus.inference.folding import inference_copy
+from mmseg_consensus.inference.optimise import channels_last, half_precision, use_channels_last
 from tests.helpers import samples
 
 from .common import NANET, OCRNET, Row, Setting, agree, backward
@@ -33,53 +36,58 @@ def as_given(setting: Setting, name: str, options: dict[str, Any] | None = None)
     return model
 
 
-def _precisions(setting: Setting) -> list[tuple[str, bool, bool]]:
-    """A label, and whether we and the peer use mixed precision."""
-    mixed = [(', ours with `--amp`', True, False), (', both mixed precision', True, True)]
-    return [('', False, False), *(mixed if setting.device.type == 'cuda' else [])]
+def _peer_precisions(setting: Setting) -> list[bool]:
+    """Whether the peer uses mixed precision."""
+    return [False, True] if setting.device.type == 'cuda' else [False]
+
+
+def _precisions(setting: Setting, peer_mixed: bool) -> list[tuple[str, bool]]:
+    """A label, and whether we use mixed precision."""
+    if peer_mixed:
+        return [(', both mixed precision', True)]
+    return [('', False), *[(', ours with `--amp`', True)] * (setting.device.type == 'cuda')]
 
 
 def _autocast(setting: Setting, enabled: bool) -> torch.autocast:
     return torch.autocast(setting.device.type, half_precision(setting.device), enabled=enabled)
 
 
+def tuned_copy(model: Any) -> Any:
+    """A stock network with its BN folded, in channels-last."""
+    return channels_last(inference_copy(model))
+
+
+def stock_labels(model: Any, rgb: np.ndarray) -> torch.Tensor:
+    return inference_model(model, rgb[..., ::-1].copy()).pred_sem_seg.data[0].cpu()
+
+
 def inference(setting: Setting) -> Iterator[Row]:
-    slide = {
-        'model.test_cfg': dict(
-            mode='slide', crop_size=setting.size(384, 384), stride=setting.size(256, 256)
-        )
-    }
-    lite = {'model.decode_head.lite': True}
-    for name, size, own, shared in (
-        ('NANet-HR48', (512, 1024), {}, {}),
-        ('`nanet-lite`', (512, 1024), lite, {}),
-        ('NANet-HR48, sliding windows', (600, 850), {}, slide),
-        ('NANet-HR48', (64, 64), {}, {}),
+    windows = dict(mode='slide', crop_size=setting.size(384, 384), stride=setting.size(256, 256))
+    whole: dict[str, dict] = {'NANet-HR48': {}}
+    for networks, size, shared in (
+        (whole | {'`nanet-lite`': {'model.decode_head.lite': True}}, (512, 1024), {}),
+        ({'NANet-HR48, sliding windows': {}}, (600, 850), {'model.test_cfg': windows}),
+        (whole, (64, 64), {}),
     ):
-        model, peer = as_given(setting, NANET, own | shared), as_given(setting, OCRNET, shared)
+        models = {name: as_given(setting, NANET, own | shared) for name, own in networks.items()}
+        peer = as_given(setting, OCRNET, shared)
         rgb = scene(np.random.default_rng(0), *setting.size(*size))[0]
-        bgr = rgb[..., ::-1].copy()
-        for label, amp, peer_amp in _precisions(setting):
-            ours = Segmenter(model, model.cfg, {}, amp=amp, compile=False)
-            if not amp:
-                agree(
-                    torch.from_numpy(ours(rgb)),
-                    inference_model(model, bgr).pred_sem_seg.data[0].cpu(),
-                )
-            stock = _autocast(setting, peer_amp)(
-                lambda p=peer, x=bgr: inference_model(p, x).pred_sem_seg.data.cpu()
-            )
-            yield Row(
-                '{}, picture to labels, {}x{}{}'.format(name, *rgb.shape[:2], label),
-                partial(ours, rgb),
-                stock,
-            )
+        for mixed in _peer_precisions(setting):
+            ours = {}
+            for (name, model), (label, amp) in product(models.items(), _precisions(setting, mixed)):
+                work = partial(Segmenter(model, model.cfg, {}, amp=amp), rgb)
+                if not amp:
+                    agree(torch.from_numpy(work()), stock_labels(model, rgb))
+                ours['{}, picture to labels, {}x{}{}'.format(name, *rgb.shape[:2], label)] = work
+            labels = _autocast(setting, mixed)(stock_labels)
+            yield Row(ours, partial(labels, peer, rgb), partial(labels, tuned_copy(peer), rgb))
 
 
 def training(setting: Setting) -> Iterator[Row]:
     size = setting.size(512, 1024)
     ours, peer = (setting.network(name)[0].train() for name in (NANET, OCRNET))
     use_channels_last(ours)
+    tuned = channels_last(copy.deepcopy(peer))
     x, truth = setting.randn(2, 3, *size), samples(setting.labels(2, size, 19))
 
     def step(model: Any, amp: bool) -> None:
@@ -87,9 +95,12 @@ def training(setting: Setting) -> Iterator[Row]:
             losses = model(x, truth, 'loss')
         backward(model.parse_losses(losses)[0], model)
 
-    for label, amp, peer_amp in _precisions(setting):
-        name = 'NANet-HR48, forward and backward, 2x{}x{}{}'.format(*size, label)
-        yield Row(name, partial(step, ours, amp), partial(step, peer, peer_amp), training=True)
+    name = 'NANet-HR48, forward and backward, 2x{}x{}'.format(*size)
+    for mixed in _peer_precisions(setting):
+        works = {
+            name + label: partial(step, ours, amp) for label, amp in _precisions(setting, mixed)
+        }
+        yield Row(works, partial(step, peer, mixed), partial(step, tuned, mixed), training=True)
 
 
 def folder(setting: Setting) -> Iterator[Row]:
@@ -119,4 +130,4 @@ def folder(setting: Setting) -> Iterator[Row]:
                 )
                 stock(str(root / 'in'), out_dir=str(root / 'peer'))
 
-        yield Row('`predict`, 200 files of {}x{}'.format(*size), ours, peer, in_torch=False)
+        yield Row({'`predict`, 200 files of {}x{}'.format(*size): ours}, peer, in_torch=False)

@@ -1,5 +1,6 @@
 """Rows for heads, units, the loss and the metric."""
 
+import copy
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -14,7 +15,7 @@ from torch import Tensor, nn
 from mmseg_consensus.engine import ExactIoUMetric
 from mmseg_consensus.inference.folding import inference_copy
 from mmseg_consensus.inference.labeller import Labeller
-from mmseg_consensus.inference.optimise import use_channels_last
+from mmseg_consensus.inference.optimise import channels_last, use_channels_last
 from mmseg_consensus.models import CCT, ICT, CFHead
 from mmseg_consensus.ops import consensus
 from tests.helpers import plain, randomise, samples, segmentor
@@ -37,15 +38,22 @@ def _heads(setting: Setting, classes: int) -> tuple[Any, Any]:
     return ours, peer
 
 
+def _cascade(heads: Any, maps: list[Tensor]) -> Tensor:
+    first, second = heads
+    return second(maps, first(maps))
+
+
 def head_inference(setting: Setting) -> Iterator[Row]:
-    ours, peer = _heads(setting, 19)
-    fast, (first, second) = inference_copy(ours.decode_head), peer.decode_head
+    ours, peer = (model.decode_head for model in _heads(setting, 19))
+    fast, tuned = inference_copy(ours), channels_last(inference_copy(peer))
     for size in (setting.size(512, 1024), setting.size(1024, 2048), setting.size(64, 64)):
         maps = _features(setting, 1, size)
+        laid_out = [x.contiguous(memory_format=torch.channels_last) for x in maps]
+        works = partial(_cascade, peer, maps), partial(_cascade, tuned, laid_out)
         with torch.no_grad():
-            agree(fast(maps), plain(ours.decode_head)(maps))
-        name = '`NAHead` inference, {}x{}'.format(*size)
-        yield Row(name, partial(fast, maps), partial(lambda x: second(x, first(x)), maps))
+            agree(fast(maps), plain(ours)(maps))
+            agree(works[1](), works[0]())
+        yield Row({'`NAHead` inference, {}x{}'.format(*size): partial(fast, laid_out)}, *works)
 
 
 def head_training(setting: Setting) -> Iterator[Row]:
@@ -57,22 +65,26 @@ def head_training(setting: Setting) -> Iterator[Row]:
         size = setting.size(*size)
         ours, peer = _heads(setting, classes)
         use_channels_last(ours)
-        maps, truth = (
-            _features(setting, 2, size, grad=True),
-            samples(setting.labels(2, size, classes)),
-        )
+        maps = _features(setting, 2, size, grad=True)
+        laid_out = [x.contiguous(memory_format=torch.channels_last) for x in maps]
+        laid_out = [x.detach().requires_grad_() for x in laid_out]
+        truth = samples(setting.labels(2, size, classes))
         agree(ours.decode_head(maps), plain(ours.decode_head)(maps))
         name = '`NAHead` training step, 2x{}x{}, {} classes'.format(*size, classes)
-        steps = [partial(step, model.train(), maps, truth) for model in (ours, peer)]
-        yield Row(name, steps[0], steps[1], training=True)
+        yield Row(
+            {name: partial(step, ours.train(), laid_out, truth)},
+            partial(step, peer.train(), maps, truth),
+            partial(step, channels_last(copy.deepcopy(peer)), laid_out, truth),
+            training=True,
+        )
 
 
 def _both_modes(name: str, ours: Callable, peer: Callable, *inputs: Tensor) -> Iterator[Row]:
     with torch.no_grad():
         agree(ours(*inputs), peer(*inputs))
-    yield Row(f'{name}, inference', partial(ours, *inputs), partial(peer, *inputs))
+    yield Row({f'{name}, inference': partial(ours, *inputs)}, partial(peer, *inputs))
     steps = [partial(lambda f: backward(f(*inputs), *inputs), f) for f in (ours, peer)]
-    yield Row(f'{name}, training', steps[0], steps[1], training=True)
+    yield Row({f'{name}, training': steps[0]}, steps[1], training=True)
 
 
 def transforms(setting: Setting) -> Iterator[Row]:
@@ -113,21 +125,22 @@ def units(setting: Setting) -> Iterator[Row]:
         )
         with torch.no_grad():
             agree(fast(x), peer(x))
-        yield Row(f'{name}, inference', partial(fast, x), partial(peer, x))
+        yield Row({f'{name}, inference': partial(fast, x)}, partial(peer, x))
         unit.train()
         peer.train()
         steps = [
             partial(lambda f, x, unit: backward(f(x), x, unit), f, x, unit) for f in (unit, peer)
         ]
-        yield Row(f'{name}, training', steps[0], steps[1], training=True)
+        yield Row({f'{name}, training': steps[0]}, steps[1], training=True)
 
 
 def non_local(setting: Setting) -> Iterator[Row]:
-    size = setting.size(129, 257)
     ours = _deployed(CCT(2048, grid=(97, 97))).to(setting.device)
     peer = NonLocal2d(2048, reduction=4, norm_cfg=dict(type='BN')).to(setting.device).eval()
-    x = setting.randn(1, *size, 2048).permute(0, 3, 1, 2)
-    yield Row('CCT unit against non-local, {}x{}'.format(*size), partial(ours, x), partial(peer, x))
+    for size in (setting.size(97, 97), setting.size(129, 257)):
+        x = setting.randn(1, *size, 2048).permute(0, 3, 1, 2)
+        name = 'CCT unit against non-local, {}x{}'.format(*size)
+        yield Row({name: partial(ours, x)}, partial(peer, x), partial(_deployed(peer), x))
 
 
 def loss(setting: Setting) -> Iterator[Row]:
@@ -144,12 +157,8 @@ def loss(setting: Setting) -> Iterator[Row]:
         works = [partial(head.loss_by_feat, logits, truth) for head in heads]
         agree(*(work()['loss_ce'] for work in works))
         steps = [partial(lambda f, x: backward(f()['loss_ce'], x), work, logits) for work in works]
-        yield Row(
-            'Loss and accuracy, 2x{}x{}, {} classes'.format(*size, classes),
-            steps[0],
-            steps[1],
-            training=True,
-        )
+        name = 'Loss and accuracy, 2x{}x{}, {} classes'.format(*size, classes)
+        yield Row({name: steps[0]}, steps[1], training=True)
 
 
 def metric(setting: Setting) -> Iterator[Row]:
@@ -186,4 +195,4 @@ def _metric_row(
         return score(IoUMetric, sample.pred_sem_seg.data)
 
     agree(ours(), peer())
-    return Row('Logits to mIoU counts, {}x{}, {} classes'.format(*original, classes), ours, peer)
+    return Row({'Logits to mIoU counts, {}x{}, {} classes'.format(*original, classes): ours}, peer)

@@ -8,6 +8,7 @@ adds to torch's allocator, above weights and inputs.
 
 import argparse
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import torch
@@ -17,7 +18,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import mmseg_consensus  # noqa: F401  # isort: skip  (first, so that MMSeg's import is quiet)
 from benchmarks import counts, deployment, networks, parts
-from benchmarks.common import Setting
+from benchmarks.common import Row, Setting
 from mmseg_consensus.console import calm
 from mmseg_consensus.profiling.measure import peak_bytes, seconds
 
@@ -29,6 +30,19 @@ GROUPS = {
         *(networks.folder, deployment.zoo, deployment.hr48),
     )
 }
+
+
+def lines(row: Row, device: torch.device) -> Iterator[str]:
+    peers = list(filter(None, (row.peer, row.tuned)))
+    times = seconds([*row.ours.values(), *peers], device)
+    most = peak_bytes(row.peer, device) if row.in_torch else None
+    for (name, work), ours in zip(row.ours.items(), times):
+        cells = [name, f'{ours * 1e3:.1f}']
+        for theirs in times[len(row.ours) :]:
+            cells += [f'{theirs * 1e3:.1f}', f'{theirs / ours:.2f}x']
+        cells += ['', ''] * (row.tuned is None)
+        cells.append(f'{peak_bytes(work, device) / 1e6:.0f}; {most / 1e6:.0f}' if most else '')
+        yield f'| {" | ".join(cells)} |'
 
 
 def main() -> None:
@@ -48,23 +62,13 @@ def main() -> None:
     if not (timed := [group for group in args.only if group in GROUPS]):
         return
     print(f'torch {torch.__version__} on {args.device}, {torch.get_num_threads()} threads\n')
-    print('| Work | Ours (ms) | Peer (ms) | Faster | Ours (MB) | Peer (MB) | Memory |')
+    print('| Work | Ours (ms) | Peer (ms) | Faster | Tuned peer (ms) | Faster | Ours; peer (MB) |')
     print('|---|---:|---:|---:|---:|---:|---:|')
     for group in timed:
         torch.manual_seed(0)
         for row in GROUPS[group](setting):
             with torch.set_grad_enabled(row.training):
-                works = row.ours, row.peer
-                ours, peer = seconds(works, setting.device)
-                memory = '| | |'
-                if row.in_torch:
-                    low, high = (peak_bytes(work, setting.device) / 1e6 for work in works)
-                    memory = f'{low:.0f} | {high:.0f} | 1/{high / low:.1f} |'
-            times = f'{ours * 1e3:.1f} | {peer * 1e3:.1f} | {peer / ours:.2f}x'
-            print(
-                f'| {row.name} | {times} | {memory}',
-                flush=True,
-            )
+                print(*lines(row, setting.device), sep='\n', flush=True)
 
 
 if __name__ == '__main__':

@@ -10,7 +10,7 @@ import torch
 from prettytable import PrettyTable
 from torch import Tensor, nn
 
-from ..config.reading import customise
+from ..config.reading import scoring_config
 from ..datasets.configs import split_datasets, state_bits
 from ..engine.knockouts import knockouts
 from ..engine.scoring import dataset_for
@@ -58,7 +58,7 @@ def explain(
 
 
 def _score(segmenter: Segmenter, model: str | Path, data: str | Path | None) -> str:
-    datasets = split_datasets(customise(segmenter.cfg, data=data))
+    datasets = split_datasets(scoring_config(segmenter.cfg, model, data=data))
     if 'val' in datasets:
         state_bits(datasets['val'], segmenter.bits)
     dataset = dataset_for(segmenter, model, datasets, 'val')

@@ -17,7 +17,7 @@ from mmengine.logging import MMLogger
 from ..checkpoints.file import read_checkpoint
 from ..checkpoints.sources import locate
 from ..checkpoints.stored_config import parse_config
-from ..config.reading import customise
+from ..config.reading import scoring_config
 from ..console import calm
 from ..datasets.configs import split_datasets
 from ..datasets.pictures import MAX_PIXELS
@@ -96,7 +96,7 @@ def _datasets(segmenter: Segmenter, model: str | Path, data: str | Path | None) 
         stored = parse_config(read_checkpoint(locate(model))['meta'].get('cfg', ''))
         if (loader := stored.get('train_dataloader')) and (train := layout(loader['dataset'])):
             cfg['train_dataloader'] = dict(dataset=train)
-    return split_datasets(customise(Config(cfg), data=data))
+    return split_datasets(scoring_config(Config(cfg), model, data=data))
 
 
 def _int8(network: Any, metadata: Metadata, train: Any, val: Any) -> tuple[Any, str]:

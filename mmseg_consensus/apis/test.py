@@ -11,11 +11,11 @@ from ..checkpoints.file import read_checkpoint
 from ..checkpoints.sources import locate
 from ..checkpoints.stored_config import stored_config
 from ..config.imports import import_modules
-from ..config.reading import choose_work_dir, customise, read_config
+from ..config.reading import choose_work_dir, read_config, scoring_config
 from ..console import calm, say
 from ..datasets.configs import leaves, nodes, split_datasets
 from ..engine import ConsensusRunner
-from ..engine.eval_loops import say_scores, write_scores
+from ..engine.eval_loops import say_scores, scored, write_scores
 from ..engine.scoring import dataset_for, portable, score
 from ..errors import UserError
 from ..inference.onnx_file import is_onnx
@@ -62,7 +62,7 @@ def test(
         source = checkpoint or config
         segmenter = load(source, amp=amp, compile=compile, scale=scale)
         cfg = read_config(config) if checkpoint else _onnx_config(segmenter, source, data, split)
-        cfg = customise(cfg, data=data, options=cfg_options)
+        cfg = scoring_config(cfg, None, data=data, options=cfg_options)
         cfg.pop('work_dir', None)  # a run's own `metrics.json` is of its checkpoint
         choose_work_dir(cfg, work_dir, source)
         return _test_onnx(segmenter, source, cfg, split, out)
@@ -73,8 +73,10 @@ def test(
         cfg = stored_config(read_checkpoint(checkpoint), checkpoint)
     else:
         cfg = read_config(config)
-    cfg = customise(cfg, data=data, options=cfg_options)
+    cfg = scoring_config(cfg, checkpoint, data=data, options=cfg_options)
     choose_work_dir(cfg, work_dir, config)
+    if work_dir is None and any(Path(cfg.work_dir).glob('*.pth')):
+        cfg.work_dir = str(Path(cfg.work_dir, split))  # the run's own `metrics.json` stays
     cfg.update(launcher=launcher, load_from=str(checkpoint))
     if not cfg.get(f'{split}_dataloader'):
         raise UserError(f'{config} has no {split} split.')
@@ -130,5 +132,5 @@ def _test_onnx(
     write_scores(report, cfg.work_dir)
     if out is not None:
         say(f'Label maps are in {out}')
-    say_scores('Test', report['scores'])
+    say_scores(scored(dataset), report['scores'])
     return report['scores']

@@ -83,8 +83,8 @@ def _download(source: str) -> Path:
             raise ValueError('the known schemes are http, https, hf and open-mmlab')
         # A file whose name ends in its hash, as OpenMMLab's do, goes where MMEngine would cache
         # it. Other names may collide.
-        unique = named or re.search(r'-[0-9a-f]{8,}\.pth$', parts.path)
-        unique = unique or parts.hostname == 'download.openmmlab.com'
+        hashed = re.search(r'-[0-9a-f]{8,}\.pth$', parts.path)
+        unique = named or hashed or parts.hostname == 'download.openmmlab.com'
         prefix = '' if unique else hashlib.sha256(url.encode()).hexdigest()[:12] + '-'
         path = Path(torch.hub.get_dir(), 'checkpoints', prefix + Path(parts.path).name)
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -16,7 +16,7 @@ from .masks import MAX_CLASSES, Code
 from .pairs import list_pairs
 from .scan import header_facts, mask_facts, picture_facts, scan
 
-_SWAPS = dict(LoadImageFromFile='LoadPicture', LoadAnnotations='LoadMask')
+_SWAPS = dict(LoadPicture='LoadImageFromFile', LoadMask='LoadAnnotations')
 
 
 def pixels_by_code(paths: list[str], masks: list[dict]) -> dict[str, dict[Code, int]]:
@@ -83,9 +83,9 @@ def survey(split: str, cfg: dict, faults: Findings) -> tuple[Any, list[Part]]:
         to_float32 = bool(step.get('to_float32'))
         step.clear()
         step.update(type='LoadPicture', to_float32=to_float32)
-    for stock, ours in _SWAPS.items():
+    for ours, theirs in _SWAPS.items():
         if any(step['type'] == ours for step in steps):
-            log_swap(stock, ours)
+            log_swap(theirs, ours)
     built = DATASETS.build(cfg)
 
     parts = []

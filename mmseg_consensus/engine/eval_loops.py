@@ -24,7 +24,7 @@ from ..checkpoints.file import read_checkpoint
 from ..checkpoints.sources import locate
 from ..checkpoints.weights import load_weights, unwrap
 from ..config.differences import warn_of_differences
-from ..console import Progress, say, warn
+from ..console import Progress, log_swap, say, warn
 from ..datasets.checks import SIZES, check_splits
 from ..datasets.configs import drop_masks, inherit_bits, leaves, split_datasets
 from ..errors import UserError
@@ -60,7 +60,19 @@ def metrics_json(report: dict) -> str:
 
 def write_scores(report: dict, work_dir: str | Path) -> None:
     say(class_table(report))
+    say(f'The scores are in {Path(work_dir, "metrics.json")}')
     write_text(Path(work_dir, 'metrics.json'), metrics_json(report))
+
+
+def scored(dataset: Any) -> str:
+    """Which pictures these are. A config's test split may well be its val split."""
+    places = []
+    for leaf in leaves(dataset):
+        place = leaf.data_prefix.get('img_path', '')
+        if getattr(leaf, 'names', None):
+            place += ' that the model was not trained on'
+        places.append(f'{place} that {leaf.ann_file} lists' if leaf.ann_file else place)
+    return f'On the {len(dataset)} pictures of {" and ".join(places)}'
 
 
 def say_scores(label: str, scores: dict[str, float]) -> None:
@@ -100,10 +112,11 @@ class _Evaluation:
         logits: bool = False,
         scale: float | None = None,
     ) -> None:
-        metrics = [
-            {**cfg, 'type': 'ExactIoUMetric'} if cfg['type'] == 'IoUMetric' else cfg
-            for cfg in (evaluator if isinstance(evaluator, list) else [evaluator])
-        ]
+        metrics = [dict(cfg) for cfg in (evaluator if isinstance(evaluator, list) else [evaluator])]
+        for cfg in metrics:
+            if cfg['type'] == 'IoUMetric':
+                cfg['type'] = 'ExactIoUMetric'
+                log_swap('IoUMetric', 'ExactIoUMetric')
         dataset = dataloader['dataset']
         if isinstance(dataset, dict):
             if all(cfg.get('format_only') for cfg in metrics):
@@ -117,6 +130,9 @@ class _Evaluation:
         self.amp, self.compile = fp16, compile
         known = (ExactIoUMetric, CityscapesMetric, IoUMetric)
         self.logits = logits or any(type(metric) not in known for metric in self.evaluator.metrics)
+        for metric in self.evaluator.metrics:
+            if not getattr(metric, 'collect_dir', None):
+                metric.collect_device = 'gpu'  # by messages, on gloo too, and not by shared files
         self.exact = [m for m in self.evaluator.metrics if isinstance(m, ExactIoUMetric)]
         folders = [leaf.data_prefix.get('img_path', '') for leaf in leaves(dataset)]
         for metric in self.exact:
@@ -256,4 +272,4 @@ class ConsensusTestLoop(_Evaluation, TestLoop):
         for metric in self.evaluator.metrics:
             if getattr(metric, 'output_dir', None):
                 say(f'Label maps are in {metric.output_dir}')
-        return self.finish(metrics, 'Test')
+        return self.finish(metrics, scored(self.dataloader.dataset))

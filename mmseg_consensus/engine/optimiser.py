@@ -15,6 +15,9 @@ from ..checkpoints.weights import unwrap
 class ConsensusOptimConstructor(DefaultOptimWrapperConstructor):
     """Reads MMEngine's `paramwise_cfg`. Unless that names the backbone, its `lr_mult` applies."""
 
+    optimizer_cfg: dict
+    paramwise_cfg: dict
+
     def __call__(self, model: nn.Module) -> OptimWrapper:
         keys = dict(self.paramwise_cfg.get('custom_keys') or {})
         lr_mult = getattr(unwrap(model).backbone, 'lr_mult', None)

@@ -7,12 +7,18 @@ from ..models.forms import settle_forms, warn_of_breaks
 from ..models.head import ConsensusHead
 
 
-def use_channels_last(model: nn.Module) -> None:
-    """Lays out convolutions for speed. Other heads are left alone, since some call `view`."""
+def channels_last(model: nn.Module) -> nn.Module:
+    """Lays out every convolution for speed, in place."""
     convs = [m for m in model.modules() if isinstance(m, nn.Conv2d)]
-    if any(isinstance(m, ConsensusHead) for m in model.modules()) and not any(map(_unsafe, convs)):
-        for conv in convs:
-            conv.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    for conv in () if any(map(_unsafe, convs)) else convs:
+        conv.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return model
+
+
+def use_channels_last(model: nn.Module) -> None:
+    """Only for a model with our heads, since some others call `view`."""
+    if any(isinstance(m, ConsensusHead) for m in model.modules()):
+        channels_last(model)
 
 
 def _unsafe(conv: nn.Conv2d) -> bool:

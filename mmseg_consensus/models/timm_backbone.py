@@ -23,7 +23,7 @@ from .unit import StageUnits
 
 INSTALL_TIMM = 'pip install timm'
 # What frees a transformer from its pretraining's picture size: ViT and its kin, then Swin.
-_ANY_SIZE = (dict(dynamic_img_size=True), dict(strict_img_size=False, always_partition=True))
+_ANY_SIZE: Any = (dict(dynamic_img_size=True), dict(strict_img_size=False, always_partition=True))
 
 
 def is_timm_name(name: object) -> bool:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from ..checkpoints.weights import unit_prefixes
 from ..inference.folding import inference_copy
+from ..inference.optimise import channels_last
 from ..models import CCT, CFHead, NAHead
 from ..models.forms import runs_fast
 from .measure import Work, multiply_adds
@@ -57,10 +58,20 @@ def _run_head(head: nn.Module, features: Sequence[Tensor]) -> Tensor:
     return functools.reduce(lambda out, stage: stage(features, out), later, first(features))
 
 
+def _tuned(model: Any, device: torch.device) -> Any:
+    """Any network gets the folding and the layout that ours get, so that latencies compare."""
+    fast: Any = channels_last(inference_copy(model).to(device))
+    try:
+        _run_head(fast.decode_head, fast.extract_feat(torch.zeros(1, 3, 64, 64, device=device)))
+    except (AssertionError, RuntimeError):  # such as from a `view` that the layout does not allow
+        return inference_copy(model).to(device)
+    return fast
+
+
 @torch.no_grad()
 def parts(model: Any, size: Sequence[int], device: torch.device) -> list[Part]:
     """The backbone, the head, each one's units, and last the whole network, for one picture."""
-    fast: Any = inference_copy(model).to(device)
+    fast = _tuned(model, device)
     x = torch.randn(1, 3, *size, device=device)
     inputs: dict[str, Tensor] = {}
     handles = [

@@ -7,10 +7,12 @@ from pathlib import Path
 import pytest
 
 from mmseg_consensus import UserError
+from mmseg_consensus.apis.publish import publish
+from mmseg_consensus.apis.test import test as score
 from mmseg_consensus.apis.train import train
 from mmseg_consensus.checkpoints.sources import locate
 
-from ..helpers import COMMAND, assert_identical, run, weights
+from ..helpers import COMMAND, TINY, assert_identical, run, weights
 
 KEEP_BOTH = {'default_hooks.checkpoint.max_keep_ckpts': 2}
 
@@ -76,6 +78,14 @@ def test_a_run_by_epochs_and_dice(config, capsys):
     assert all(f'stands in for {stock}.' in log for stock in ('CheckpointHook', 'IoUMetric'))
 
 
+def test_scoring_leaves_the_runs_own_scores(halfway):
+    before = Path('run/metrics.json').read_text()
+    score(f'run/{halfway.name}', 'run/iter_4.pth')
+    assert (
+        Path('run/metrics.json').read_text() == before != Path('run/test/metrics.json').read_text()
+    )
+
+
 def test_a_pooled_head_cannot_train_on_one_picture(config):
     head = dict(type='PSPHead', in_channels=64, channels=8, num_classes=5, norm_cfg=dict(type='BN'))
     changes = {'model.decode_head': dict(head, _delete_=True), 'total_batch_size': 1}
@@ -86,3 +96,35 @@ def test_a_pooled_head_cannot_train_on_one_picture(config):
 def test_a_config_with_only_an_mmseg_base():
     Path('mine.py').write_text("_base_ = ['mmseg::_base_/models/fast_scnn.py']")
     assert 'whole' in run(*COMMAND, 'profile', 'mine.py', '--size', '64x64').stdout
+
+
+def unsplit(scenes, folder, part):
+    for kind in ('images', 'masks'):
+        shutil.copytree(scenes / kind / part, f'{folder}/{kind}')
+    shutil.copy(scenes / 'classes.txt', folder)
+
+
+def test_a_run_on_an_unsplit_folder_can_move_and_be_published(scenes, capsys):
+    def scored(*args, **options):
+        capsys.readouterr()
+        return score(*args, **options)['mIoU'], capsys.readouterr().out.splitlines()[-1]
+
+    unsplit(scenes, 'data', 'train')
+    train('nanet', data='data', work_dir='first', cfg_options=TINY | KEEP_BOTH)
+    Path('first').rename('run')
+    expected = json.loads(Path('run/metrics.json').read_text())['mIoU']
+    mean, line = scored('run')
+    assert mean == expected and line.startswith('On the 2 pictures of') and 'run/splits' in line
+
+    Path('data').rename('moved')
+    Path('run/iter_8.pth').rename('unbroken.pth')
+    train('nanet', data='moved', work_dir='run', resume=True)
+    assert_identical(weights('run/iter_8.pth'), weights('unbroken.pth'))
+    publish('run', name='mine', data='moved')
+    shutil.rmtree('run')
+    mean, line = scored('mine', data='moved')
+    assert mean == pytest.approx(expected, abs=0.2) and line.startswith('On the 2 pictures of')
+
+    unsplit(scenes, 'other', 'val')  # other pictures, of the same names
+    assert scored('mine', data='other')[1].startswith('On the 5 pictures of')
+    assert f'On the 5 pictures of {scenes}/images/val:' in scored('mine', data=scenes)[1]
