@@ -1,4 +1,4 @@
-# The head's share of the ConvNeXt zoo model's score. docs/zoo.md has the results.
+# The head's share of the ConvNeXt zoo model's score.
 base = 'nanet_convnext-t_256x320_5k_camvid'
 common = {'train_cfg': dict(max_iters=400, val_interval=400)}
 seeds = [0]
