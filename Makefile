@@ -14,7 +14,7 @@ demo: install
 	$(BIN)/mmseg-consensus demo
 
 predict: install
-	$(BIN)/mmseg-consensus predict nanet-r18-camvid "$(INPUT)"
+	$(BIN)/mmseg-consensus predict nanet-convnext-t-camvid "$(INPUT)"
 
 test: install
 	$(BIN)/pytest -q -n 2

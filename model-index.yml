@@ -43,3 +43,33 @@ Models:
       aAcc: 93.62
       mIoU: 73.63
       mAcc: 87.17
+- Name: nanet-convnext-t-camvid
+  Config: configs/nanet/nanet_convnext-t_256x320_5k_camvid.py
+  Weights: zoo/nanet-convnext-t-camvid.pth
+  Metadata:
+    SHA256: e74ea8e75351b1b1523ed6d12ce2390458e7a8a93fd52a23085b107992a819ee
+    License: CC BY-NC 4.0
+    Training Data: CamVid
+    Iterations: 5000
+    Batch Size: 4
+    Crop Size:
+    - 256
+    - 320
+    Optimizer: AdamW, learning rate 0.004
+    Mixed Precision: true
+    Seed: 0
+  Results:
+  - Task: Semantic Segmentation
+    Dataset: CamVid val
+    Metrics:
+      aAcc: 96.22
+      mIoU: 81.62
+      mAcc: 87.55
+      mDice: 88.31
+  - Task: Semantic Segmentation
+    Dataset: CamVid test
+    Metrics:
+      aAcc: 93.4
+      mIoU: 73.3
+      mAcc: 81.78
+      mDice: 83.15

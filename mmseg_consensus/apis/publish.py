@@ -39,7 +39,8 @@ def _config_file(settings: dict[str, Any], run: Path, out: Path, name: str) -> P
     for dumped in run.glob('*.py'):
         for candidate in out.glob(f'configs/*/{dumped.name}'):
             original = Config.fromfile(candidate).to_dict()
-            if all(settings.get(key) == original[key] for key in original.keys() - set(_RUN_ONLY)):
+            keys = original.keys() - {*_RUN_ONLY, 'visualizer'}  # the runner renames that
+            if all(settings.get(key) == original[key] for key in keys):
                 return candidate
     write_text(out / 'zoo' / f'{name}.py', Config(settings).pretty_text)
     return out / 'zoo' / f'{name}.py'

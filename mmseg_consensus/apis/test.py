@@ -76,7 +76,8 @@ def test(
     cfg = scoring_config(cfg, checkpoint, data=data, options=cfg_options)
     choose_work_dir(cfg, work_dir, config)
     if work_dir is None and any(Path(cfg.work_dir).glob('*.pth')):
-        cfg.work_dir = str(Path(cfg.work_dir, split))  # the run's own `metrics.json` stays
+        cfg.work_dir = str(Path(cfg.work_dir, split))
+        print(f'The run keeps its own metrics.json: these scores go to {cfg.work_dir}', flush=True)
     cfg.update(launcher=launcher, load_from=str(checkpoint))
     if not cfg.get(f'{split}_dataloader'):
         raise UserError(f'{config} has no {split} split.')

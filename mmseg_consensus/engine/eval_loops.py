@@ -60,7 +60,6 @@ def metrics_json(report: dict) -> str:
 
 def write_scores(report: dict, work_dir: str | Path) -> None:
     say(class_table(report))
-    say(f'The scores are in {Path(work_dir, "metrics.json")}')
     write_text(Path(work_dir, 'metrics.json'), metrics_json(report))
 
 

@@ -155,7 +155,7 @@ def test_fine_tuning_replaces_classifiers_and_says_so(config, capsys):
 def test_stock_checkpoints_load(config, scenes):
     cfg = Config.fromfile(config())
     cfg.merge_from_dict({'work_dir': 'stock', 'train_dataloader.batch_size': 2})
-    cfg.update(train_cfg=dict(type='IterBasedTrainLoop', max_iters=4), val_cfg=dict(type='ValLoop'))
+    cfg.train_cfg, cfg.val_cfg = dict(type='IterBasedTrainLoop', max_iters=4), dict(type='ValLoop')
     model = Runner.from_cfg(cfg).train()
     assert_identical(read_checkpoint(Path('stock/iter_4.pth'))['state_dict'], model.state_dict())
     assert load('stock/iter_4.pth')(scenes / 'images/val/0000.png').shape == (64, 96)

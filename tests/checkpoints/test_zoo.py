@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
+from mmengine import Config
 from mmseg.apis import init_model
 
 from mmseg_consensus import UserError, load
@@ -47,6 +48,17 @@ def test_publish(runs, scenes):
         load('mine')
 
 
+def test_an_unchanged_config_is_listed_and_not_copied(runs):
+    Path('configs/mine').mkdir(parents=True)
+    cfg = Config.fromfile(runs['nanet'] / 'config.py')
+    cfg.visualizer.name = 'visualizer'
+    for loader in ('train_dataloader', 'val_dataloader', 'test_dataloader'):
+        cfg[loader].dataset.data_root = 'data/my scenes'
+    cfg.dump('configs/mine/config.py')
+    publish(runs['nanet'], name='mine')
+    assert 'Config: configs/mine/config.py' in Path('model-index.yml').read_text()
+
+
 def test_weights_at_a_url_or_on_hugging_face(runs, tmp_path, monkeypatch):
     monkeypatch.setenv('TORCH_HOME', str(tmp_path / 'torch'))
     monkeypatch.setenv('no_proxy', '127.0.0.1')
@@ -66,8 +78,10 @@ def test_weights_at_a_url_or_on_hugging_face(runs, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize('entry', SHIPPED, ids=lambda entry: entry['Name'])
 def test_shipped_models_open(entry, scenes):
+    if 'convnext' in entry['Name']:
+        pytest.importorskip('timm')
     path = ROOT / entry['Weights']
-    assert path.stat().st_size <= 30e6
+    assert path.stat().st_size <= (62e6 if 'convnext' in entry['Name'] else 30e6)
     assert load(entry['Name'])(scenes / 'images/val/0000.png').shape == (64, 96)
     model = init_model(ROOT / entry['Config'], str(path), device='cpu')
     assert all(
