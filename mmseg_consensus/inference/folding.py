@@ -46,7 +46,7 @@ def inference_copy(model: nn.Module) -> nn.Module:
                     norm.weight,
                     norm.bias,
                 )
-                setattr(module, name, nn.Identity())
+                setattr(module, name, nn.Identity().eval())
         for name, layer in module._modules.items():
             module._modules[name] = _for_any_size(layer)
     use_channels_last(model)

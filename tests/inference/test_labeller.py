@@ -11,6 +11,7 @@ from mmseg.structures import SegDataSample
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from mmseg_consensus.engine import ExactIoUMetric
+from mmseg_consensus.inference.folding import inference_copy
 from mmseg_consensus.inference.labeller import Labeller
 
 from ..helpers import assert_identical, assert_same_labels, randomise, segmentor
@@ -118,3 +119,14 @@ def test_counts_are_exact_on_a_huge_picture():
     predicted[:, :2000] = 1
     scores = score(ExactIoUMetric, [(predicted, truth)], 2)
     assert (scores['aAcc'], scores['mIoU']) == (75, np.mean([75, 0]))
+
+
+@pytest.mark.parametrize('network', ['nanet', 'cfnet'])
+@torch.no_grad()
+def test_a_folded_head_works_in_bands(network):
+    head = inference_copy(segmentor(network)).decode_head
+    maps = [torch.randn(1, 8 << i, 64 >> i, 256 >> i) for i in range(4)]
+    heights, classify = [], head.conv_seg._conv_forward
+    head.conv_seg._conv_forward = lambda x, *rest: heights.append(x.shape[2]) or classify(x, *rest)
+    head(maps)
+    assert heights == [16] * 4
