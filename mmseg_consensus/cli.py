@@ -12,8 +12,9 @@ from typing import Any
 
 import torch
 from mmengine import DictAction
+from mmengine.logging import MMLogger
 
-from .console import hush
+from .console import calm
 from .datasets.importers import FORMATS
 from .errors import UserError
 
@@ -200,7 +201,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     name += '_' * keyword.iskeyword(name)
     if 'local_rank' in arguments:
         os.environ.setdefault('LOCAL_RANK', str(arguments.pop('local_rank')))
-    hush()
+    calm(MMLogger.get_current_instance())
     if isinstance(sys.stdout, io.TextIOWrapper):  # a class name may not fit the console's encoding
         sys.stdout.reconfigure(errors='backslashreplace')
     job = getattr(importlib.import_module(f'.apis.{name}', __package__), name)

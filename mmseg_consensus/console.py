@@ -39,8 +39,10 @@ def warn(message: str) -> None:
 
 
 def log_swap(stock: str, ours: str) -> None:
-    """Records in the log file that a type of ours runs where the config names a stock one."""
-    MMLogger.get_current_instance().info(f'{ours} stands in for {stock}.')
+    """Records in a run's log file that a type of ours runs where the config names a stock one."""
+    logger = MMLogger.get_current_instance()
+    if any(isinstance(handler, logging.FileHandler) for handler in logger.handlers):
+        logger.info(f'{ours} stands in for {stock}.')
 
 
 def calm(logger: logging.Logger) -> None:
