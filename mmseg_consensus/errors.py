@@ -21,6 +21,11 @@ def building_model() -> Iterator[None]:
                 f'{unknown[1]} is not registered. If it is yours, name its module in the '
                 "config's custom_imports, or with --import MODULE."
             )
+        elif cause.endswith('Not implemented yet.'):  # all that the stock ResNet's block says
+            cause = (
+                'the stock ResNet-18 and 34 take no `plugins` or `dcn`. For ICT and CCT, use '
+                "type='ConsensusResNet' with `stage_plugins`."
+            )
         raise UserError(f"The config's model cannot be built: {cause}") from error
 
 

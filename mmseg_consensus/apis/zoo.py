@@ -10,7 +10,7 @@ def zoo() -> str:
     table = PrettyTable(['name', 'dataset', 'mIoU', 'licence', 'weights'], align='l')
     for name, (entry, index) in sources.zoo().items():
         result, weights = (entry.get('Results') or [{}])[0], entry.get('Weights') or ''
-        absent = '://' not in weights and not (index.parent / weights).is_file()
+        absent = '://' not in weights and not sources.local_weights(weights, index).is_file()
         table.add_row(
             [
                 name,

@@ -1,6 +1,7 @@
 """Where weights come from: a file, a work dir, a URL, Hugging Face, OpenMMLab or the model zoo."""
 
 import hashlib
+import os
 import re
 from pathlib import Path
 from urllib.parse import urlparse
@@ -16,6 +17,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 # Inside the package in a wheel, and beside it in a checkout.
 CONFIGS = _PACKAGE / 'configs' if (_PACKAGE / 'configs').is_dir() else _PACKAGE.parent / 'configs'
 INDEX = 'model-index.yml'
+ZOO_VARIABLE = 'MMSEG_CONSENSUS_ZOO'
 
 
 def numbered_checkpoints(folder: Path, template: str = 'iter_{}.pth') -> list[Path]:
@@ -47,14 +49,20 @@ def zoo() -> dict[str, tuple[dict, Path]]:
     return {entry['Name']: (entry, index) for index in indexes for entry in read_index(index)}
 
 
+def local_weights(weights: str, index: Path) -> Path:
+    """An entry's file: beside its index, or else in the folder that the environment names."""
+    beside, folder = index.parent / weights, os.environ.get(ZOO_VARIABLE)
+    return Path(folder, beside.name).expanduser() if folder and not beside.is_file() else beside
+
+
 def _from_zoo(entry: dict, index: Path) -> Path:
     weights, expected = entry['Weights'], entry.get('Metadata', {}).get('SHA256')
-    path = _download(weights) if '://' in weights else index.parent / weights
+    path = _download(weights) if '://' in weights else local_weights(weights, index)
     if not path.is_file():
         raise UserError(
             f'{entry["Name"]} needs {weights}, which is not at {path}. Weights are not in the '
-            "installed package: run this from a clone of the project's repository, or copy the "
-            'file from there and give its path.'
+            "installed package: run this from a clone of the project's repository, or set "
+            f'{ZOO_VARIABLE} to a copy of its zoo folder.'
         )
     if checksum(path) != expected:
         raise UserError(

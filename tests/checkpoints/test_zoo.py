@@ -21,7 +21,7 @@ from ..helpers import ROOT, weights
 SHIPPED = yaml.safe_load((ROOT / 'model-index.yml').read_text())['Models']
 
 
-def test_publish(runs, scenes):
+def test_publish(runs, scenes, monkeypatch):
     publish(runs['cfnet'], name='mine', licence='CC0')
     (entry,) = yaml.safe_load(Path('model-index.yml').read_text())['Models']
     assert entry['Results'][0]['Metrics'] == score('mine', data=scenes, split='val')
@@ -38,6 +38,14 @@ def test_publish(runs, scenes):
     assert 'CC0' in zoo()
     with pytest.raises(UserError, match='already published'):
         publish(runs['nanet'], name='mine')
+
+    Path('zoo').rename('elsewhere')
+    with pytest.raises(UserError, match='set MMSEG_CONSENSUS_ZOO'):
+        load('mine')
+    with monkeypatch.context() as patch:
+        patch.setenv('MMSEG_CONSENSUS_ZOO', 'elsewhere')
+        assert load('mine').classes[0] == 'sky'
+    Path('elsewhere').rename('zoo')
 
     with open(entry['Weights'], 'ab') as file:
         file.write(b'0')

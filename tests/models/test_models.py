@@ -206,3 +206,9 @@ def test_bad_settings_are_refused(build):
 def test_wrong_in_channels_are_told_the_backbones_widths(network, in_channels):
     with pytest.raises(UserError, match=r"backbone's maps have the widths \[8, 16, 32, 64\]"):
         segmentor(network, head=dict(in_channels=in_channels))(torch.randn(1, 3, 64, 64))
+
+
+def test_stock_plugins_on_resnet_18_point_to_ours():
+    plugins = [dict(cfg=dict(type='ICT'), position='after_conv2')]
+    with pytest.raises(UserError, match='ConsensusResNet'):
+        segmentor('nanet', backbone=dict(type='ResNet', depth=18, plugins=plugins))
