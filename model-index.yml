@@ -21,6 +21,13 @@ Models:
       aAcc: 93.86
       mIoU: 73.48
       mAcc: 86.12
+  - Task: Semantic Segmentation
+    Dataset: CamVid test
+    Metrics:
+      aAcc: 89.61
+      mIoU: 64.92
+      mAcc: 81.38
+      mDice: 76.72
 - Name: cfnet-r18-camvid
   Config: configs/cfnet/cfnet_r18_320x384_4k_camvid.py
   Weights: zoo/cfnet-r18-camvid.pth
@@ -43,6 +50,13 @@ Models:
       aAcc: 93.62
       mIoU: 73.63
       mAcc: 87.17
+  - Task: Semantic Segmentation
+    Dataset: CamVid test
+    Metrics:
+      aAcc: 90.24
+      mIoU: 66.06
+      mAcc: 82.26
+      mDice: 77.55
 - Name: nanet-convnext-t-camvid
   Config: configs/nanet/nanet_convnext-t_256x320_5k_camvid.py
   Weights: zoo/nanet-convnext-t-camvid.pth
