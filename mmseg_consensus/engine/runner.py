@@ -218,6 +218,12 @@ class ConsensusRunner(Runner):
         for scheduler, state in zip(
             self.param_schedulers or (), checkpoint.get('param_schedulers', ())
         ):
+            if state.get('end') != scheduler.end:  # `check_changes` needs a readable stored config
+                raise UserError(
+                    f'{filename} is from a schedule that ends at step {state.get("end")}, not '
+                    f'{scheduler.end}. Resume with the same settings, '
+                    'or start from it with load_from.'
+                )
             scheduler.load_state_dict(state)
         self.history = meta.get('history', self.history)
         say(f'Resuming from {filename}')
