@@ -1,6 +1,7 @@
 """The `mmseg-consensus` command: arguments in, one `apis` call, result out."""
 
 import argparse
+import gc
 import importlib
 import io
 import keyword
@@ -213,8 +214,15 @@ def main(argv: Sequence[str] | None = None) -> None:
         sys.exit(f'error: {error}')
     except KeyboardInterrupt:
         sys.exit(130)
-    if torch.distributed.is_initialized():  # left to the exit, gloo's threads can abort it
-        torch.distributed.barrier()
-        torch.distributed.destroy_process_group()
     if isinstance(result, str):
         print(result)
+    del result  # a runner's model holds the process group
+    if torch.distributed.is_initialized():
+        _end_process_group()
+
+
+def _end_process_group() -> None:
+    """Ends gloo's threads now. One that frees a tensor while Python exits aborts the process."""
+    torch.distributed.barrier()
+    gc.collect()  # the threads last as long as anything refers to the group
+    torch.distributed.destroy_process_group()

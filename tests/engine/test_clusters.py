@@ -88,3 +88,24 @@ def test_an_mmcv_that_mmseg_refuses():
     done = run(*COMMAND, 'zoo', check=False)
     assert done.returncode == 1 and done.stderr.startswith('error: MMSegmentation does not fit')
     assert 'mmcv>=2.1.0,<2.2.0' in done.stderr
+
+
+TWO_SPEEDS = """
+import os, pathlib, sys
+from mmseg_consensus.cli import main
+from mmseg_consensus.engine import timing
+
+timing.step_seconds = lambda *_: 3600 / (1 + int(os.environ['RANK']))
+main(sys.argv[1:])
+threads = [path.read_text() for path in pathlib.Path('/proc/self/task').glob('*/comm')]
+assert not any('gloo' in name for name in threads), threads
+"""
+
+
+def test_processes_agree_on_minutes_and_leave_no_thread_to_abort_the_exit(config):
+    Path('script.py').write_text(TWO_SPEEDS)
+    path = config(changes={'default_hooks.checkpoint.interval': 50, 'train_cfg.val_interval': 8})
+    launch = ['-m', 'torch.distributed.run', '--master_port', free_port(), '--nproc_per_node', 2]
+    options = ['--launcher', 'pytorch', '--work-dir', 'run', '--minutes', 53 * 60]
+    run(sys.executable, *launch, 'script.py', 'train', path, *options)
+    assert Path('run/last_checkpoint').read_text().endswith('iter_50.pth')  # 95% of 53 hours
