@@ -138,6 +138,7 @@ def _add_schedule(cfg: dict, plan: Plan) -> None:
         repeat_below=REPEAT_BELOW,
     )
     cfg['val_cfg'] = dict(type='PreviewValLoop', pictures=plan.preview)
+    cfg['default_hooks']['norms'] = dict(type='FreezeNormsHook')
     cfg['default_hooks']['checkpoint'].update(interval=min(plan.steps // 5, 1000), max_keep_ckpts=1)
     cfg.update(total_batch_size=plan.batch, amp=plan.budget.amp, randomness=dict(seed=0))
 

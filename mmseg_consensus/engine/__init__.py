@@ -4,6 +4,7 @@ from .amp import BFloat16OptimWrapper
 from .checkpoint_hook import AtomicCheckpointHook
 from .eval_loops import ConsensusTestLoop, ConsensusValLoop
 from .metric import ExactIoUMetric
+from .norms_hook import FreezeNormsHook
 from .optimiser import ConsensusOptimConstructor
 from .preview_loop import PreviewValLoop
 from .runner import ConsensusRunner
@@ -18,5 +19,6 @@ __all__ = [
     'ConsensusTrainLoop',
     'ConsensusValLoop',
     'ExactIoUMetric',
+    'FreezeNormsHook',
     'PreviewValLoop',
 ]

@@ -126,6 +126,17 @@ def test_a_preview_never_gives_the_runs_score(scenes, capsys):
     assert written['mDice'] == score('run', split='val')['mDice']
 
 
+def test_a_run_ends_with_fixed_statistics(scenes):
+    every_step = {'default_hooks.checkpoint': dict(interval=1, max_keep_ckpts=4)}
+    options = {k: v for k, v in TINY.items() if not k.startswith('default_hooks')} | every_step
+    train('nanet', data=scenes, work_dir='run', cfg_options=options)
+    before, frozen, last = (weights(f'run/iter_{step}.pth') for step in (5, 6, 8))
+    for key in last:
+        if key.endswith('running_mean'):
+            assert not before[key].equal(frozen[key]) and frozen[key].equal(last[key])
+    assert not frozen['decode_head.fuse.bn.weight'].equal(last['decode_head.fuse.bn.weight'])
+
+
 def test_minutes_are_saved_as_steps(scenes, monkeypatch):
     def slow(job, times):  # as if each job took an hour
         job()
