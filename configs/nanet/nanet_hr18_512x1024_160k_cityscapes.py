@@ -1,12 +1,2 @@
-_base_ = './nanet_hr48_512x1024_160k_cityscapes.py'
-model = dict(
-    pretrained='open-mmlab://msra/hrnetv2_w18',
-    backbone=dict(
-        extra=dict(
-            stage2=dict(num_channels=(18, 36)),
-            stage3=dict(num_channels=(18, 36, 72)),
-            stage4=dict(num_channels=(18, 36, 72, 144)),
-        )
-    ),
-    decode_head=dict(in_channels=[18, 36, 72, 144]),
-)
+_base_ = ['./nanet_hr48_512x1024_160k_cityscapes.py', '../_base_/models/hrnet_w18.py']
+model = _base_.pop('hrnet_w18')
