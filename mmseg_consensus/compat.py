@@ -27,7 +27,7 @@ if not all(importlib.util.find_spec(name) for name in ('mmcv', 'mmengine', 'mmse
         '  pip install onedl-mmsegmentation onedl-mmcv onedl-mmengine'
     )
 
-# The continuation reports each optional extra that it lacks, by print and by warning.
+# The onedl fork reports each optional extra that it lacks, by print and by warning.
 with (
     warnings.catch_warnings(),
     contextlib.redirect_stdout(io.StringIO()),
