@@ -30,7 +30,9 @@ def is_onnx(path: str | Path) -> bool:
 
 def require_onnx() -> None:
     if not all(map(importlib.util.find_spec, ('onnx', 'onnxruntime'))):
-        raise UserError('ONNX files need the `export` extra: pip install onnx onnxruntime')
+        raise UserError(
+            "ONNX files need the `export` extra: pip install onnx onnxruntime 'ml_dtypes<0.6'"
+        )
 
 
 def session_options() -> Any:
