@@ -51,7 +51,7 @@ class NAHead(ConsensusHead):
     Args:
         in_channels: One width, or a list with one for each map.
         channels: The width of f_pix.
-        lite: Use the text's layers, all 1x1, in place of those that give the reported size.
+        lite: Only 1x1 layers, as in the paper's prose. The default layers have its reported size.
         attention_channels: The width of f_0 to f_4. Half of `channels`, or all of it if `lite`.
         category_channels: The hidden width of the f_cate branch. The input's width by default.
         pool_sizes: Eq. 2's output sizes. `None` or `()` uses every pixel.
