@@ -33,11 +33,11 @@ def test_compile_once_and_in_one_piece(network, config):
     torch._dynamo.reset()
     counters.clear()
     backend = CompileCounter()
-    eager = train(config(network), work_dir='eager')
+    path = config(network, {'default_hooks.norms.share': 0})  # frozen BN is another graph
+    eager = train(path, work_dir='eager')
     torch._dynamo.register_backend(lambda graph, inputs: backend(graph, inputs), f'count_{network}')
-    compiled = train(
-        config(network, dict(compile=dict(backend=f'count_{network}'))), work_dir='compiled'
-    )
+    options = dict(compile=dict(backend=f'count_{network}'))
+    compiled = train(path, work_dir='compiled', cfg_options=options)
     assert compiled.history['loss'] == pytest.approx(eager.history['loss'], rel=1e-2)
     # The backbone and the head. CFNet adds its auxiliary head, and breaks around each `nn.LSTM`.
     assert backend.frame_count == 2 if network == 'nanet' else 3 <= backend.frame_count <= 9
