@@ -1,4 +1,4 @@
-# Do ICT and CCT help a ResNet-18 on CamVid? docs/sweeps.md has the results.
+# Do ICT and CCT help a ResNet-18 on CamVid?
 _base_ = '../_base_/camvid_study.py'
 base = 'cfnet_r18_320x384_4k_camvid'
 common = {'model.decode_head.cct.grid': (6, 8)}

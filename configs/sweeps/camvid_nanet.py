@@ -1,4 +1,4 @@
-# Do FCA and CRA beat stock OCRNet's heads on CamVid? docs/sweeps.md has the results.
+# Do FCA and CRA beat stock OCRNet's heads on CamVid?
 _base_ = '../_base_/camvid_study.py'
 base = 'nanet_r18_320x384_4k_camvid'
 
