@@ -1,7 +1,7 @@
 """Times us and the peer in turn, in one run, and prints time and peak memory with ratios.
 
-Each row first checks our result against the plain form or stock MMSeg. Memory is what the work
-adds to torch's allocator, above weights and inputs.
+Most rows first check our result against the plain form or stock MMSeg; docs/performance.md names
+the rest. Memory is what the work adds to torch's allocator, above weights and inputs.
 
     python tools/benchmark.py [--device cuda] [--only loss] [--scale 0.5]
 """
